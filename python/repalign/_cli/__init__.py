@@ -1,0 +1,39 @@
+"""The `repalign` command."""
+
+import warnings
+from typing import Any
+
+import click
+
+from repalign._cli.compare import compare_files
+from repalign._cli.demo import run_demo
+from repalign._cli.listing import list_measures
+from repalign._errors import InputError, ReliabilityWarning, UndefinedError
+from repalign._native import VERSION
+
+
+class _Commands(click.Group):
+    """Reports a user's mistakes and our warnings as plain lines, the warnings last, where they are seen."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ReliabilityWarning)
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise
+            except (InputError, UndefinedError, ImportError, OSError) as error:
+                raise click.ClickException(str(error)) from error
+            finally:
+                for warning in caught:
+                    click.echo(f"Warning: {warning.message}", err=True)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[compare_files, list_measures, run_demo],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(VERSION, prog_name="repalign")
+def main() -> None:
+    """Compare the representations of neural networks."""

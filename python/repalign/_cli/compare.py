@@ -1,0 +1,96 @@
+"""`repalign compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+import numpy as np
+
+from repalign._cli.outputs import Outputs, output_option, plot_option
+from repalign._errors import require
+from repalign._io.activations import list_members, load
+from repalign._measures.registry import as_measures
+from repalign._pairwise import score_entries
+from repalign._representation.collection import Entry
+from repalign._representation.handle import as_input
+from repalign._representation.inputs import Step
+from repalign._representation.steps import as_steps, regress_out
+from repalign._spec import parse_spec
+
+
+@click.command("compare")
+@click.argument("a", type=click.Path(path_type=Path))
+@click.argument("b", type=click.Path(path_type=Path), required=False)
+@click.option(
+    "-m",
+    "--measure",
+    "measures",
+    multiple=True,
+    default=["cka"],
+    metavar="NAME[:KEY=VALUE,...]",
+    help="A measure, as `repalign measures` lists them; cka by default. Repeat for several.",
+)
+@click.option(
+    "--preprocess",
+    multiple=True,
+    metavar="STEP",
+    help="center, standardize, unit_rows, drop_components:k=K or regress_out:file=PATH. Repeat for several.",
+)
+@click.option("--stacked", is_flag=True, help="Each array's first axis counts layers.")
+@output_option
+@plot_option
+@click.option("--threads", type=click.IntRange(min=1), help="By default, every core.")
+@click.option("--memory", metavar="SIZE", help="For the engines' buffers, such as 2GB; 1GiB by default.")
+@click.option("--progress/--no-progress", default=None, help="By default, a bar on a terminal for long work.")
+def compare_files(
+    a: Path,
+    b: Path | None,
+    measures: Sequence[str],
+    preprocess: Sequence[str],
+    stacked: bool,
+    output: Path | None,
+    plot: Path | None,
+    threads: int | None,
+    memory: str | None,
+    progress: bool | None,
+) -> None:
+    """Score every array in A against every array in B, or in A itself.
+
+    A and B are .npy, .npz or .safetensors files, or folders of them. An array is one representation: its
+    first axis counts the samples, which must be the same, in the same order, in all of them.
+
+    \b
+    Example:
+      repalign compare bert.npz gpt2.npz -m cka -m gulp:lam=0.1 --preprocess standardize -o scores.csv
+    """
+    chosen, outputs = as_measures(measures), Outputs(output, plot)
+    steps = as_steps([_read_step(text) for text in preprocess])
+    rows = _read_entries(a, steps, stacked=stacked)
+    columns = None if b is None else _read_entries(b, steps, stacked=stacked)
+    scores = score_entries(rows, columns, chosen, threads, memory, progress)
+    outputs.deliver(scores)
+    require(not all(np.isnan(scores[key]).all() for key in scores), "no score could be computed")
+
+
+def _read_step(text: str) -> str | Step:
+    name, settings = parse_spec(text)
+    if name != "regress_out":
+        return text
+    require(list(settings) == ["file"], "regress_out needs its covariates: write regress_out:file=PATH")
+    arrays = list(load(settings["file"]).values())
+    require(len(arrays) == 1, f"{settings['file']} must hold one array of covariates, not {len(arrays)}")
+    return regress_out(arrays[0])
+
+
+def _read_entries(path: Path, steps: tuple[Step, ...], *, stacked: bool) -> list[Entry]:
+    members, entries = list_members(path, stacked=stacked), []
+    for member in members:
+        name, array = str(path) if len(members) == 1 else f"{path}[{member.name!r}]", member.read()
+        if len(members) == 1 and array.ndim > 2 and not stacked:
+            click.echo(
+                f"Note: {path} has shape {array.shape} and is read as one representation of {len(array)} samples; "
+                "if its first axis counts layers, add --stacked",
+                err=True,
+            )
+        entries.append(Entry(as_input(array, name, steps), name, member.name, member.model))
+    return entries

@@ -1,0 +1,58 @@
+"""The errors and the warning that users see, and the phrases that they share."""
+
+import difflib
+import importlib.util
+import inspect
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class InputError(ValueError):
+    """An argument or a file cannot be used. The message names it and the cause."""
+
+    __module__ = "repalign"
+
+
+class UndefinedError(ValueError):
+    """The inputs are sound, but the measure has no value on them, as for the CKA of a constant layer."""
+
+    __module__ = "repalign"
+
+
+class ReliabilityWarning(UserWarning):
+    """A score is correct but likely to mislead, or some cells of a grid have none."""
+
+    __module__ = "repalign"
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise InputError(otherwise)
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise ImportError(f"{purpose} needs {module}: install it, or repalign's extra, 'repalign[{extra}]'")
+
+
+def warn(message: str) -> None:
+    """Issue a ReliabilityWarning that points at the user's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("repalign."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, ReliabilityWarning, stacklevel=level)
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    nearest = difflib.get_close_matches(name.lower(), choices, n=1)
+    if nearest:
+        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
+    return f"unknown {kind} {name!r}; " + (
+        f"choose from {', '.join(choices)}" if choices else "there are none"
+    )
+
+
+def first_few(items: Sequence[str], separator: str = ", ", most: int = 5) -> str:
+    rest = f"{separator}and {len(items) - most} more" if len(items) > most else ""
+    return separator.join(items[:most]) + rest

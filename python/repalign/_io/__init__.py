@@ -1,0 +1,1 @@
+"""Reading activations, and writing and reading scores."""

@@ -1,0 +1,166 @@
+"""Activations from files and folders."""
+
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._errors import require
+from repalign._io.files import reading
+from repalign._representation.collection import require_distinct
+
+
+@dataclass(frozen=True)
+class Member:
+    """One array of a file or folder."""
+
+    layer: str
+    read: Callable[[], NDArray[Any]]
+    model: str | None = None
+    """The file or subfolder that it comes from, where a folder holds several models."""
+
+    @property
+    def name(self) -> str:
+        return self.layer if self.model is None else f"{self.model}/{self.layer}"
+
+
+class _Activations(Mapping[str, NDArray[Any]]):
+    def __init__(self, members: list[Member]) -> None:
+        self._members = {member.name: member for member in members}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        return self._members[name].read()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __repr__(self) -> str:
+        return f"<activations {list(self)}>"
+
+
+def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Mapping[str, NDArray[Any]]:
+    """The arrays in a .npy, .npz or .safetensors file, or in a folder of them, by name.
+
+    An array is read when it is looked up, and a .npy file is mapped, not read. A .npz keeps its stored order;
+    otherwise the order is natural, with "layer2" before "layer10". In a folder, the arrays of a subfolder or
+    of a file of several are named "file/array". Pickles are refused.
+
+    Args:
+        path: The file or folder.
+        stacked: Whether each array's first axis counts layers, which are then named by their position.
+            Otherwise an array is one representation, whatever its number of axes.
+    """
+    return _Activations(list_members(Path(path), stacked=stacked))
+
+
+def list_members(path: Path, *, stacked: bool) -> list[Member]:
+    require(path.exists(), f"there is no file or folder {path}")
+    members = _list_folder(path) if path.is_dir() else _list_file(path)
+    require(bool(members), f"{path} holds no arrays" + (f" in {_FORMATS} files" if path.is_dir() else ""))
+    if stacked:
+        members = [
+            layer for member in members for layer in _unstack(member, path, is_alone=len(members) == 1)
+        ]
+    require_distinct([member.name for member in members], str(path))
+    return members
+
+
+def _unstack(member: Member, path: Path, *, is_alone: bool) -> Iterator[Member]:
+    stack = member.read()
+    require(
+        stack.ndim >= 3,
+        f"{path}: {member.name} has shape {stack.shape}, but a stack needs axes for layers, samples and features",
+    )
+    for position in range(len(stack)):
+        yield Member(str(position), partial(stack.__getitem__, position), None if is_alone else member.name)
+
+
+def _list_folder(folder: Path) -> list[Member]:
+    with reading(folder):
+        paths = sorted(folder.iterdir(), key=lambda path: _natural(path.name if path.is_dir() else path.stem))
+    members = []
+    for path in paths:
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if path.is_dir():
+            members += [Member(inner.name, inner.read, path.name) for inner in _list_folder(path)]
+        elif path.suffix.lower() in _LISTERS:
+            found = _list_file(path)
+            # A file of one array is that array, whatever the array is called inside it.
+            members += [
+                replace(m, layer=path.stem) if len(found) == 1 else replace(m, model=path.stem) for m in found
+            ]
+    return members
+
+
+def _list_file(path: Path) -> list[Member]:
+    require(path.suffix.lower() in _LISTERS, f"cannot read {path}: activations come in {_FORMATS} files")
+    return _LISTERS[path.suffix.lower()](path)
+
+
+def _natural(name: str) -> list[int | str]:
+    return [
+        int(part) if place % 2 else part.casefold() for place, part in enumerate(re.split(r"([0-9]+)", name))
+    ]
+
+
+def _list_npy(path: Path) -> list[Member]:
+    def read() -> NDArray[Any]:
+        with reading(path, EOFError):
+            return _require_typed(np.lib.format.open_memmap(path, mode="r"), path)
+
+    return [Member(path.stem, read)]
+
+
+def _list_npz(path: Path) -> list[Member]:
+    def read(member: str) -> NDArray[Any]:
+        faults = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError)
+        with reading(path / member, *faults), zipfile.ZipFile(path) as archive, archive.open(member) as file:
+            return _require_typed(np.lib.format.read_array(file, allow_pickle=False), path / member)
+
+    with reading(path, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if name.endswith(".npy")]
+    return [Member(name.removesuffix(".npy"), partial(read, name)) for name in names]
+
+
+def _require_typed(array: NDArray[Any], path: Path) -> NDArray[Any]:
+    require(
+        array.dtype.kind != "V" or array.dtype.names is not None,
+        f"{path} holds raw bytes of no known type, which is how NumPy saves bfloat16: use float32 or .safetensors",
+    )
+    return array
+
+
+def _list_safetensors(path: Path) -> list[Member]:
+    import ml_dtypes  # noqa: F401 - teaches NumPy the name "bfloat16"
+    from safetensors import SafetensorError, safe_open
+
+    def read(name: str) -> NDArray[Any]:
+        # NumPy lacks some of the format's types, which the library reports as a TypeError or AttributeError.
+        with (
+            reading(path / name, SafetensorError, TypeError, AttributeError),
+            safe_open(path, "numpy") as file,
+        ):
+            return np.asarray(file.get_tensor(name))
+
+    with reading(path, SafetensorError), safe_open(path, "numpy") as file:
+        # The writer sorts its tensors by type and name, so their stored order means nothing.
+        return [Member(name, partial(read, name)) for name in sorted(file.keys(), key=_natural)]
+
+
+_LISTERS = {".npy": _list_npy, ".npz": _list_npz, ".safetensors": _list_safetensors}
+_FORMATS = ", ".join(_LISTERS)

@@ -1,0 +1,86 @@
+"""Everything that a Scores holds, as plain data for the writers and plots."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from repalign._measures.measure_type import Measure
+from repalign._representation.columns import Vector
+
+TIDY_COLUMNS = ("measure", "row", "column", "value")
+
+
+class Problem(NamedTuple):
+    """Why one cell of a Scores is NaN."""
+
+    measure: str
+    row: str
+    column: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Heading:
+    """One row or column."""
+
+    label: str
+    model: str | None = None
+    preprocess: tuple[str, ...] | None = None
+    """None if it was not recorded."""
+
+    @property
+    def layer(self) -> str:
+        return self.label if self.model is None else self.label.removeprefix(f"{self.model}/")
+
+
+@dataclass(frozen=True)
+class Record:
+    rows: list[Heading]
+    columns: list[Heading]
+    against_itself: bool
+    measures: dict[str, Measure]
+    matrices: dict[str, Vector]
+    problems: list[Problem]
+    warnings: list[str]
+    version: str | None
+
+    @property
+    def shared_steps(self) -> list[str] | None:
+        chains = [heading.preprocess for heading in self.rows + self.columns]
+        if None in chains:
+            return None
+        shared: list[str] = []
+        for steps in zip(*(reversed(chain or ()) for chain in chains), strict=False):
+            if len(set(steps)) > 1:
+                break
+            shared.insert(0, steps[0])
+        return shared
+
+    def cells(self) -> Iterator[tuple[str, str, str, float]]:
+        for key, matrix in self.matrices.items():
+            for row, values in zip(self.rows, matrix.tolist(), strict=True):
+                yield from (
+                    (key, row.label, c.label, value) for c, value in zip(self.columns, values, strict=True)
+                )
+
+    def best_matches(self, key: str, among: list[int] | None = None) -> list[int | None]:
+        """For each row, the position of the most similar of some columns."""
+        similarity = self.matrices[key] * (1 if self.measures[key].higher_is_similar else -1)
+        if self.against_itself:
+            np.fill_diagonal(similarity, np.nan)
+        among = list(range(len(self.columns))) if among is None else among
+        return [None if np.isnan(row).all() else among[np.nanargmax(row)] for row in similarity[:, among]]
+
+    def with_gaps_listed(self, reason: str) -> "Record":
+        """For scores from elsewhere: every cell that is not finite becomes NaN and a problem."""
+        matrices = {
+            key: np.where(np.isfinite(matrix), matrix, np.nan) for key, matrix in self.matrices.items()
+        }
+        problems = [
+            Problem(key, self.rows[i].label, self.columns[j].label, reason)
+            for key, matrix in matrices.items()
+            for i, j in np.argwhere(np.isnan(matrix))
+        ]
+        return replace(self, matrices=matrices, problems=problems)

@@ -1,0 +1,53 @@
+"""Saving and loading scores, in the format that the file's name asks for."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from repalign._errors import InputError, warn
+from repalign._io.files import check_writable, replacing
+from repalign._io.record import Record
+from repalign._io.scores_csv import read_csv, write_csv
+from repalign._io.scores_json import read_json, write_json
+
+SCORE_SUFFIXES = (".csv", ".json")
+
+
+def write_scores(record: Record, path: Path) -> None:
+    check_writable(path, SCORE_SUFFIXES)
+    with replacing(path) as draft:
+        if path.suffix.lower() == ".json":
+            write_json(record, draft)
+        else:
+            write_csv(record, draft)
+            write_scores(record, _companion(path))
+
+
+def read_scores(path: Path) -> Record:
+    if path.suffix.lower() == ".json":
+        return read_json(path)
+    if path.suffix.lower() != ".csv":
+        raise InputError(
+            f"cannot read scores from {path}: its name must end in {' or '.join(SCORE_SUFFIXES)}"
+        )
+    if not _companion(path).exists():
+        return read_csv(path, {})
+    full = read_json(_companion(path))
+    table = read_csv(path, full.measures)
+    if _agree(table, full):
+        return replace(full, matrices=table.matrices)
+    warn(f"{path} no longer matches {_companion(path)}, so its preprocessing and version are unknown")
+    return table
+
+
+def _companion(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+def _agree(table: Record, full: Record) -> bool:
+    """A spreadsheet may have rounded the values."""
+    return [cell[:3] for cell in table.cells()] == [cell[:3] for cell in full.cells()] and all(
+        np.allclose(table.matrices[key], full.matrices[key], 1e-6, 1e-9, equal_nan=True)
+        for key in full.matrices
+    )

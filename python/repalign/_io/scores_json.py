@@ -1,0 +1,87 @@
+"""Scores as JSON, with everything that is known about them."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._io.files import reading
+from repalign._io.record import Heading, Problem, Record
+from repalign._measures.custom import stand_in
+from repalign._measures.measure_type import Measure
+from repalign._measures.registry import catalog, measure
+
+FORMAT = "repalign-scores"
+FORMAT_VERSION = 1
+
+
+def write_json(record: Record, path: Path) -> None:
+    document = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "repalign_version": record.version,
+        "against_itself": record.against_itself,
+        "rows": [vars(heading) for heading in record.rows],
+        "columns": [vars(heading) for heading in record.columns],
+        "measures": [
+            {
+                "key": key,
+                "name": chosen.name,
+                "family": chosen.family,
+                "parameters": dict(chosen.parameters),
+                "higher_is_similar": chosen.higher_is_similar,
+                "symmetric": chosen.symmetric,
+                "values": [
+                    [None if math.isnan(v) else v for v in row] for row in record.matrices[key].tolist()
+                ],
+            }
+            for key, chosen in record.measures.items()
+        ],
+        "problems": [problem._asdict() for problem in record.problems],
+        "warnings": record.warnings,
+    }
+    path.write_text(json.dumps(document, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path) -> Record:
+    with reading(path, TypeError):
+        document = json.loads(path.read_bytes())
+        require(
+            isinstance(document, dict) and document.get("format") == FORMAT,
+            f"{path} holds no repalign scores",
+        )
+        try:
+            version = document["format_version"]
+            require(version <= FORMAT_VERSION, f"{path} is in format {version}, which needs a newer repalign")
+            return _record(document)
+        except KeyError as missing:
+            raise ValueError(f"it lacks the field {missing}") from None
+
+
+def _record(document: dict[str, Any]) -> Record:
+    rows, columns = ([_heading(saved) for saved in document[axis]] for axis in ("rows", "columns"))
+    measures, matrices = {}, {}
+    for saved in document["measures"]:
+        chosen, matrix = _measure(saved), np.array(saved["values"], dtype=np.float64)
+        if matrix.shape != (len(rows), len(columns)):
+            raise ValueError(
+                f"{chosen} has shape {matrix.shape}, but the labels say {(len(rows), len(columns))}"
+            )
+        measures[str(chosen)], matrices[str(chosen)] = chosen, matrix
+    problems = [Problem(**saved) for saved in document["problems"]]
+    warnings, version = list(document["warnings"]), document["repalign_version"]
+    return Record(rows, columns, document["against_itself"], measures, matrices, problems, warnings, version)
+
+
+def _heading(saved: dict[str, Any]) -> Heading:
+    steps = saved["preprocess"]
+    return Heading(str(saved["label"]), saved["model"], None if steps is None else tuple(steps))
+
+
+def _measure(saved: dict[str, Any]) -> Measure:
+    if saved["family"] != "custom" and saved["name"] in catalog():
+        return measure(saved["name"], **saved["parameters"])
+    return stand_in(saved["key"], higher_is_similar=saved["higher_is_similar"], symmetric=saved["symmetric"])

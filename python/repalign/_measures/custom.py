@@ -1,0 +1,89 @@
+"""A user's own function as a measure."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NoReturn, SupportsFloat, TypeAlias
+
+import numpy as np
+
+from repalign._errors import InputError, UndefinedError, require
+from repalign._measures.definition import Definition
+from repalign._measures.job import Job, Product
+from repalign._measures.measure_type import Declaration, Measure
+from repalign._measures.registry import catalog
+from repalign._representation.columns import Rows, Vector
+
+PairFunction: TypeAlias = Callable[[Vector, Vector], SupportsFloat]
+
+
+@dataclass(frozen=True)
+class _Custom(Product[Vector]):
+    function: PairFunction
+    higher_is_similar: bool
+    symmetric: bool
+
+    def __hash__(self) -> int:
+        # The function may be any callable, and need not be hashable.
+        return hash((self.higher_is_similar, self.symmetric))
+
+    def __call__(self) -> Definition[Vector]:
+        return Definition(
+            needs=self,
+            score=lambda scores: scores,
+            higher_is_similar=self.higher_is_similar,
+            symmetric=self.symmetric,
+            range=(-math.inf, math.inf),
+            invariances=frozenset(),
+            min_rows=1,
+            defined_for_constants=True,
+            undefined="the function gave no finite number",
+        )
+
+    def compute(self, job: Job) -> Vector:
+        runner = job.context.runner
+        pairs = job.prepare(Rows()).paired_views
+        return np.array([self._score(x.to_array(runner), y.to_array(runner)) for x, y in pairs])
+
+    def _score(self, x: Vector, y: Vector) -> float:
+        try:
+            return float(self.function(x, y))
+        except UndefinedError:
+            return math.nan
+
+
+def custom_measure(
+    fn: PairFunction, name: str | None = None, *, higher_is_similar: bool, symmetric: bool = False
+) -> Measure:
+    """Make a Measure from a function of two arrays, for use in `pairwise` beside the built-in ones.
+
+    Args:
+        fn: Gets its own float64 copies of two preprocessed inputs, and returns a number. Where it has none, it
+            returns NaN or raises UndefinedError.
+        name: Its key in results. By default, the function's name.
+        higher_is_similar: True for a similarity, false for a distance.
+        symmetric: Whether half of a grid of inputs against themselves may be mirrored.
+
+    >>> import repalign as ra
+    >>> gap = ra.custom_measure(lambda x, y: abs(x - y).max(), name="gap", higher_is_similar=False)
+    >>> gap([[0], [1]], [[0], [4]])
+    3.0
+    """
+    require(callable(fn), f"custom_measure needs a function of two arrays, not {type(fn).__name__}")
+    name = getattr(fn, "__name__", "custom") if name is None else name
+    require(bool(name) and name not in catalog(), f"name={name!r} is empty or belongs to a built-in measure")
+    custom = _Custom(fn, bool(higher_is_similar), bool(symmetric))
+    return Measure(Declaration(name, "custom", "", "A function supplied by the user.", (), custom))
+
+
+def stand_in(name: str, *, higher_is_similar: bool, symmetric: bool) -> Measure:
+    """What saved scores know of a measure whose function they do not hold."""
+    return Measure(
+        Declaration(
+            name, "custom", "", "Known from saved scores.", (), _Custom(_absent, higher_is_similar, symmetric)
+        )
+    )
+
+
+def _absent(x: Vector, y: Vector) -> NoReturn:
+    raise InputError("this measure came with saved scores, which do not hold its function")

@@ -1,0 +1,93 @@
+"""Some pairs of inputs, and the products computed for them so far."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._representation.columns import Mask
+from repalign._representation.inputs import Input, View
+from repalign._runtime import Context, Route
+
+T = TypeVar("T")
+E = TypeVar("E")
+
+Positions: TypeAlias = NDArray[np.intp]
+
+
+class Product(ABC, Generic[E]):
+    """A few numbers for each pair. Subclasses are frozen dataclasses: equal ones are computed once."""
+
+    @abstractmethod
+    def compute(self, job: "Job") -> E: ...
+
+
+@dataclass(frozen=True)
+class Prepared(Generic[T]):
+    """The distinct views that some pairs use, and each pair's two positions among them."""
+
+    views: list[T]
+    left: Positions
+    right: Positions
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.left.tolist(), self.right.tolist(), strict=True))
+
+    @property
+    def paired_views(self) -> list[tuple[T, T]]:
+        return [(self.views[i], self.views[j]) for i, j in self.pairs]
+
+    def by_pair(self, values: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
+        """From a number for each view, the two rows of numbers for the pairs' two sides."""
+        return np.asarray(values, dtype=np.float64)[np.stack([self.left, self.right])]
+
+
+@dataclass(frozen=True)
+class Job:
+    inputs: Sequence[Input]
+    left: Positions
+    right: Positions
+    context: Context
+    products: dict[object, Any] = field(default_factory=dict)
+    """Shared with every job derived from this one."""
+
+    @property
+    def tolerance(self) -> float:
+        """The error that these pairs' scores may have."""
+        return 1e-8 if self.context.double else 1e-5
+
+    @property
+    def rows(self) -> NDArray[np.float64]:
+        """Each pair's number of samples."""
+        return np.array([item.shape[0] for item in self.inputs], dtype=np.float64)[self.left]
+
+    def get(self, product: Product[E]) -> E:
+        key = (product, self.context.double, self.context.route, self.left.tobytes(), self.right.tobytes())
+        if key not in self.products:
+            self.products[key] = product.compute(self)
+        evidence: E = self.products[key]
+        return evidence
+
+    def only(self, chosen: Mask) -> "Job":
+        return replace(self, left=self.left[chosen], right=self.right[chosen])
+
+    def in_double(self, route: Route | None = None) -> "Job":
+        return replace(self, context=replace(self.context, double=True, route=route or self.context.route))
+
+    def prepare(self, view: View[T], right_view: View[T] | None = None) -> Prepared[T]:
+        if right_view is None or right_view == view:
+            views, positions = self._prepare(view, np.concatenate([self.left, self.right]))
+            return Prepared(views, positions[: len(self.left)], positions[len(self.left) :])
+        (left_views, left), (right_views, right) = (
+            self._prepare(view, self.left),
+            self._prepare(right_view, self.right),
+        )
+        return Prepared(left_views + right_views, left, right + len(left_views))
+
+    def _prepare(self, view: View[T], wanted: Positions) -> tuple[list[T], Positions]:
+        distinct, positions = np.unique(wanted, return_inverse=True)
+        return view.of([self.inputs[i] for i in distinct], self.context), positions

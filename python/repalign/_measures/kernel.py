@@ -1,0 +1,144 @@
+"""Measures that align two kernel matrices."""
+
+import math
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._measures.cautions import high_cka_by_chance
+from repalign._measures.definition import ORTHOGONAL, SCALING, SIMILARITY, TRANSLATION, Definition
+from repalign._measures.products.alignment import Alignment
+from repalign._measures.products.inner import Distance, Gap, Inner, NearZeroRedone
+from repalign._measures.registry import declare
+from repalign._representation.features import Centred, Uncentred
+from repalign._representation.kernels import Distances, Linear, Precomputed, Rbf
+
+KernelName: TypeAlias = Literal["linear", "rbf", "precomputed"]
+
+
+def _hsic_alignment(kernel: KernelName, bandwidth: float, debiased: bool) -> Alignment:
+    require(1e-6 <= bandwidth <= 1e6, f"bandwidth must be between 1e-6 and 1e6, not {bandwidth}")
+    require(kernel == "rbf" or bandwidth == 1, "bandwidth applies only with kernel=rbf")
+    view = Rbf(bandwidth) if kernel == "rbf" else Linear(Centred()) if kernel == "linear" else Precomputed()
+    return Alignment(view, "debiased" if debiased else "centred")
+
+
+@declare("kernel", "Gretton et al. 2005; Song et al. 2012")
+def hsic(
+    *, kernel: KernelName = "linear", bandwidth: float = 1.0, debiased: bool = False
+) -> Definition[Inner]:
+    """Hilbert–Schmidt independence criterion: the covariance of two kernels.
+
+    ⟨HKH, HLH⟩/(n − 1)², where K and L are the kernel matrices of x (n×p) and y (n×q), and H centres.
+
+    Args:
+        kernel: "linear" is XXᵀ. "rbf" is exp(−d²/(2·bandwidth²·m)), with m the exact median of d² over pairs
+            of rows. With "precomputed", x and y are n×n Gram matrices.
+        bandwidth: The width of the RBF kernel, in median distances.
+        debiased: Use the unbiased estimator, which leaves out the diagonals and can be negative.
+
+    >>> round(ra.hsic(x, y), 4)
+    0.3087
+    """
+    return Definition(
+        needs=NearZeroRedone(_hsic_alignment(kernel, bandwidth, debiased), below=0.03),
+        score=lambda k: k.value / (k.rows * (k.rows - 3) if debiased else (k.rows - 1) ** 2),
+        higher_is_similar=True,
+        range=(-math.inf if debiased else 0.0, math.inf),
+        invariances={"linear": ORTHOGONAL | TRANSLATION, "rbf": SIMILARITY, "precomputed": TRANSLATION}[
+            kernel
+        ],
+        input_kind="gram" if kernel == "precomputed" else "features",
+        min_rows=4 if debiased else 2,
+        defined_for_constants=True,
+    )
+
+
+@declare("kernel", "Kornblith et al. 2019")
+def cka(
+    *, kernel: KernelName = "linear", bandwidth: float = 1.0, debiased: bool = False
+) -> Definition[Inner]:
+    """Centred kernel alignment: the cosine between two centred kernels.
+
+    hsic(x, y)/√(hsic(x, x)·hsic(y, y)), for x (n×p) and y (n×q).
+
+    Args:
+        kernel: "linear", "rbf" or "precomputed", as for `hsic`.
+        bandwidth: The width of the RBF kernel, in median distances.
+        debiased: Use the unbiased HSIC. Unrelated inputs then score about 0, however few the rows.
+
+    >>> round(ra.cka(x, y), 4), round(ra.cka(x, y, kernel="rbf", debiased=True), 4)
+    (0.0, 0.0)
+    """
+    return Definition(
+        needs=_hsic_alignment(kernel, bandwidth, debiased),
+        score=lambda k: k.cosine,
+        higher_is_similar=True,
+        range=(-1.0 if debiased else 0.0, 1.0),
+        invariances=SCALING | TRANSLATION if kernel == "precomputed" else SIMILARITY,
+        input_kind="gram" if kernel == "precomputed" else "features",
+        min_rows=4 if debiased else 2,
+        caution=None if debiased else high_cka_by_chance("debiased=True"),
+        undefined="the HSIC of one of them with itself is zero, as when its rows are all equally far apart "
+        "or all but one are the same",
+    )
+
+
+@declare("kernel", "Williams et al. 2021")
+def angular_cka() -> Definition[Distance]:
+    """The angle between two centred linear kernels: CKA as a metric.
+
+    arccos(cka(x, y)), for x (n×p) and y (n×q).
+
+    >>> round(ra.angular_cka(x, y), 4)
+    0.0
+    """
+    by_chance = high_cka_by_chance("cka with debiased=True")
+    return Definition(
+        needs=Gap(Alignment(Linear(Centred())), unit_norm=True),
+        score=lambda gap: gap.angle,
+        higher_is_similar=False,
+        range=(0.0, math.pi / 2),
+        invariances=SIMILARITY,
+        is_metric=True,
+        caution=lambda gap: by_chance(gap.inner),
+    )
+
+
+@declare("kernel", "Cristianini et al. 2001")
+def kernel_alignment() -> Definition[Inner]:
+    """The cosine between two linear kernels, without centring.
+
+    ⟨XXᵀ, YYᵀ⟩/(‖XXᵀ‖·‖YYᵀ‖), for x (n×p) and y (n×q). A large mean row brings it near 1.
+
+    >>> round(ra.kernel_alignment(x, y), 4)
+    0.0
+    """
+    return Definition(
+        needs=Alignment(Linear(Uncentred()), "uncentred"),
+        score=lambda k: k.cosine,
+        higher_is_similar=True,
+        range=(0.0, 1.0),
+        invariances=ORTHOGONAL | SCALING,
+        defined_for_constants=True,
+        undefined="one of them is all zeros",
+    )
+
+
+@declare("kernel", "Székely et al. 2007")
+def distance_correlation() -> Definition[Inner]:
+    """Dependence of any form, seen through the distances between rows.
+
+    The root of the cosine between the double-centred Euclidean distance matrices of x (n×p) and y (n×q).
+
+    >>> round(ra.distance_correlation(x, y), 4)
+    0.0
+    """
+    return Definition(
+        needs=NearZeroRedone(Alignment(Distances()), below=1e-4),
+        score=lambda k: np.sqrt(np.maximum(k.cosine, 0.0)),
+        higher_is_similar=True,
+        range=(0.0, 1.0),
+        invariances=SIMILARITY,
+    )

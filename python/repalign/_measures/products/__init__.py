@@ -1,0 +1,1 @@
+"""What the engines compute for pairs, and when a float32 answer must be redone."""

@@ -1,0 +1,117 @@
+"""Measures on two point clouds after the best rotation of one onto the other."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._measures.cautions import forced_correlations
+from repalign._measures.definition import AFFINE, ORTHOGONAL, SIMILARITY, TRANSLATION, Definition
+from repalign._measures.products.cross import NuclearNorm
+from repalign._measures.products.inner import Distance, Gap, Inner
+from repalign._measures.registry import declare
+from repalign._representation.columns import Vector
+from repalign._representation.features import RTOL, Compact, Decomposition, Filtered, Spectrum, Whitened
+
+_ALIGNED = NuclearNorm(Compact())
+_SHAPE_GAP = Gap(_ALIGNED, unit_norm=True)
+
+
+@dataclass(frozen=True)
+class _PartlyWhitened(Filtered):
+    alpha: float
+
+    def weights(self, decomposition: Decomposition) -> Vector:
+        return self.alpha * decomposition.norm * decomposition.values + (1 - self.alpha)
+
+
+@declare("shape", "Harvey et al. 2024")
+def bures() -> Definition[Inner]:
+    """The cosine between two inputs after the best rotation.
+
+    ‖X̂ᵀŶ‖∗, the sum of singular values, where X̂ and Ŷ are x (n×p) and y (n×q) centred and at unit norm.
+
+    >>> round(ra.bures(x, y), 4)
+    0.0
+    """
+    return Definition(
+        needs=_ALIGNED,
+        score=lambda aligned: aligned.cosine,
+        higher_is_similar=True,
+        range=(0.0, 1.0),
+        invariances=SIMILARITY,
+    )
+
+
+@declare("shape", "Schönemann 1966; Ding et al. 2021")
+def procrustes() -> Definition[Distance]:
+    """The distance between two inputs of unit norm after the best rotation.
+
+    √(2 − 2·bures(x, y)), for x (n×p) and y (n×q). The narrower counts as padded with zero columns.
+
+    >>> round(ra.procrustes(x, y), 4)
+    0.0
+    """
+    return Definition(
+        needs=_SHAPE_GAP,
+        score=lambda gap: np.sqrt(gap.squared),
+        higher_is_similar=False,
+        range=(0.0, math.sqrt(2)),
+        invariances=SIMILARITY,
+        is_metric=True,
+    )
+
+
+@declare("shape", "Williams et al. 2021")
+def procrustes_size_shape() -> Definition[Distance]:
+    """The distance after the best rotation, in the inputs' own units.
+
+    √(‖X̃‖² + ‖Ỹ‖² − 2‖X̃ᵀỸ‖∗), where X̃ and Ỹ are x (n×p) and y (n×q) centred.
+
+    >>> round(ra.procrustes_size_shape(x, y), 4)
+    0.0
+    """
+
+    def score(gap: Distance) -> Vector:
+        # With norms a and b, the square is (a − b)² + a·b·procrustes², in which nothing cancels.
+        a, b = gap.inner.scale
+        distance: Vector = np.hypot(a - b, np.sqrt(a) * np.sqrt(b) * np.sqrt(gap.squared))
+        return distance
+
+    return Definition(
+        needs=_SHAPE_GAP,
+        score=score,
+        higher_is_similar=False,
+        range=(0.0, math.inf),
+        invariances=ORTHOGONAL | TRANSLATION,
+        is_metric=True,
+        defined_for_constants=True,
+    )
+
+
+@declare("shape", "Williams et al. 2021")
+def angular_shape(*, alpha: float = 1.0, rtol: float = RTOL) -> Definition[Distance]:
+    """The angle between two inputs after the best rotation, with optional whitening.
+
+    The arccos of `bures` between the U·diag(alpha·s + 1 − alpha), where U and s are the left singular vectors
+    and the singular values of x (n×p) or y (n×q), centred.
+
+    Args:
+        alpha: From 1, which leaves the inputs as they are, to 0, which whitens them fully.
+        rtol: In whitening, singular values under this share of the largest are zero.
+
+    >>> round(ra.angular_shape(x, y, alpha=0.5), 4)
+    0.0
+    """
+    require(0 <= alpha <= 1, f"alpha must be between 0 and 1, not {alpha}")
+    whitened = _PartlyWhitened(Spectrum(rtol), alpha) if alpha else Whitened(Spectrum(rtol))
+    return Definition(
+        needs=_SHAPE_GAP if alpha == 1 else Gap(NuclearNorm(whitened), unit_norm=True),
+        score=lambda gap: gap.angle,
+        higher_is_similar=False,
+        range=(0.0, math.pi / 2),
+        invariances={0.0: AFFINE, 1.0: SIMILARITY}.get(alpha, ORTHOGONAL | TRANSLATION),
+        is_metric=True,
+        caution=None if alpha else lambda gap: forced_correlations(gap.inner),
+    )

@@ -1,0 +1,1 @@
+"""Figures. Everything here needs matplotlib, so it is imported on use."""

@@ -1,0 +1,88 @@
+"""Whatever users hold, as a two-axis array that the core can read in place."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._errors import InputError, require
+
+
+def as_matrix(value: object, name: str) -> NDArray[Any]:
+    array = _as_real(_as_array(value, name), name)
+    require(array.ndim > 0, f"{name} is a single value, but a representation needs a row for each sample")
+    require(array.size > 0, f"{name} has shape {array.shape}, but needs at least one row and one column")
+    return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def row_index(value: Any) -> Any | None:
+    """The labels of the rows, if the value has any."""
+    is_labelled = _is_instance(value, "pandas", "DataFrame") or _is_instance(value, "pandas", "Series")
+    return value.index if is_labelled else None
+
+
+def _is_instance(value: object, module: str, name: str) -> bool:
+    """Never imports: a value cannot be of a type whose module is not loaded."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _as_array(value: Any, name: str) -> NDArray[Any]:
+    if _is_instance(value, "torch", "Tensor"):
+        return _from_tensor(value, name)
+    if row_index(value) is not None:
+        return _from_frame(value, name)
+    if _is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
+        raise InputError(
+            f"{name} has masked entries, which no measure can skip: drop those rows, or fill them"
+        )
+    if hasattr(value, "toarray"):
+        raise InputError(f"{name} is sparse: convert it with .toarray()")
+    if isinstance(value, list | tuple) and any(hasattr(row, "shape") for row in value):
+        value = [_as_array(row, name) for row in value]
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not rectangular: its rows differ in length") from error
+    is_array = array.ndim > 0 or array.dtype.kind not in "OUS"
+    require(is_array, f"{name} must be an array with a row for each sample, not {type(value).__name__}")
+    return array
+
+
+def _from_tensor(tensor: Any, name: str) -> NDArray[Any]:
+    torch = sys.modules["torch"]
+    require(tensor.layout == torch.strided, f"{name} is sparse: convert it with .to_dense()")
+    require(not tensor.is_meta, f"{name} is on the meta device and holds no values")
+    tensor = tensor.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        import ml_dtypes
+
+        return np.asarray(tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
+    if tensor.is_quantized or (tensor.is_floating_point() and tensor.element_size() == 1):
+        tensor = tensor.dequantize() if tensor.is_quantized else tensor.float()
+    return np.asarray(tensor.numpy(force=True))
+
+
+def _from_frame(frame: Any, name: str) -> NDArray[Any]:
+    frame = frame.to_frame() if frame.ndim == 1 else frame
+    for column, dtype in frame.dtypes.items():
+        is_real = dtype.kind in "biuf" or dtype.name == "bfloat16"
+        require(
+            is_real, f"{name}: column {column!r} holds {dtype}, not numbers; drop it or make it the index"
+        )
+    array: NDArray[Any] = frame.to_numpy()
+    if array.dtype == object:
+        array = frame.astype(np.float64).to_numpy()
+    return array
+
+
+def _as_real(array: NDArray[Any], name: str) -> NDArray[Any]:
+    dtype = array.dtype
+    if dtype.name == "bfloat16":
+        return array
+    if dtype.type.__module__ == "ml_dtypes" and np.can_cast(dtype, np.float32):
+        return array.astype(np.float32)
+    kinds = {"c": "complex numbers", "U": "text", "S": "text", "O": "Python objects"}
+    require(dtype.kind in "biuf", f"{name} must hold real numbers, not {kinds.get(dtype.kind, dtype)}")
+    return array.astype(np.float64 if dtype.itemsize > 8 else dtype.newbyteorder("="), copy=False)

@@ -1,0 +1,65 @@
+"""Lists and mappings of representations, as labelled inputs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from repalign._errors import InputError, require
+from repalign._representation.handle import RepresentationLike, as_input
+from repalign._representation.inputs import Input, Step
+
+Collection: TypeAlias = (
+    Iterable[RepresentationLike] | Mapping[Any, RepresentationLike | Mapping[Any, RepresentationLike]]
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    input: Input
+    name: str
+    """What messages call it, such as `xs['bert/3']`."""
+    label: str
+    model: str | None = None
+
+
+def as_entries(collection: object, argument: str, steps: tuple[Step, ...]) -> list[Entry]:
+    entries = []
+    for model, key, value in _members(collection, argument):
+        label = str(key) if model is None else f"{model}/{key}"
+        name = f"{argument}[{label!r}]" if isinstance(collection, Mapping) else f"{argument}[{label}]"
+        if isinstance(value, list | tuple) and any(len(getattr(part, "shape", ())) > 1 for part in value):
+            raise InputError(
+                f"{name} is a list of matrices: pass dict(enumerate(...)) if they are a model's layers, "
+                "or stack them if they are its samples"
+            )
+        entries.append(Entry(as_input(value, name, steps), name, label, model))
+    require(bool(entries), f"{argument} holds no representations")
+    require_distinct([entry.label for entry in entries], argument)
+    return entries
+
+
+def require_distinct(labels: Sequence[str], argument: str) -> None:
+    for label, count in Counter(labels).items():
+        require(count == 1, f"{argument} has the label {label!r} {count} times")
+
+
+def _members(collection: object, argument: str) -> Iterator[tuple[str | None, object, object]]:
+    if hasattr(collection, "shape"):
+        raise InputError(
+            f"{argument} must be a list or a mapping of representations, but is one array x: "
+            "pass [x] if it is one representation, or list(x) if its first axis counts layers"
+        )
+    if isinstance(collection, Mapping):
+        for key, value in collection.items():
+            if isinstance(value, Mapping):
+                yield from ((str(key), layer, array) for layer, array in value.items())
+            else:
+                yield None, key, value
+    elif isinstance(collection, Iterable) and not isinstance(collection, str | bytes | Set):
+        yield from ((None, position, value) for position, value in enumerate(collection))
+    else:
+        kind = type(collection).__name__
+        raise InputError(
+            f"{argument} must be a list or a mapping of representations, not {kind}; files go through load()"
+        )

@@ -1,0 +1,111 @@
+"""The rows of an input after preprocessing, and the statistics of its columns."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign import _native
+from repalign._errors import InputError
+from repalign._representation.inputs import Input, UnusableError, View, standing_for
+from repalign._runtime import Context
+
+Vector: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+_CONSTANT_UNIT = 1e-6
+"""A unit is constant when its deviation is at most this share of the median over the units that vary."""
+
+_ROUNDING = 4 * float(np.finfo(np.float64).eps)
+
+
+def safe_norm(values: Vector) -> float:
+    """The Euclidean norm, even where the squares would overflow or vanish."""
+    peak = float(np.abs(values).max())
+    return peak * math.sqrt(np.square(values / peak).sum()) if peak else 0.0
+
+
+@dataclass(frozen=True)
+class ColumnStatistics:
+    rows: int
+    mean: Vector
+    deviation: Vector
+    """Exactly zero for a column that varies only by float64 rounding."""
+    low: Vector
+    high: Vector
+
+    @cached_property
+    def centred_norm(self) -> float:
+        return math.sqrt(self.rows) * safe_norm(self.deviation)
+
+    @cached_property
+    def norm(self) -> float:
+        return math.hypot(self.centred_norm, math.sqrt(self.rows) * safe_norm(self.mean))
+
+    @cached_property
+    def live(self) -> Mask:
+        """The units that are not constant."""
+        varying = self.deviation[self.deviation > 0]
+        return self.deviation > (_CONSTANT_UNIT * np.median(varying) if len(varying) else 0.0)
+
+    @cached_property
+    def variance_shares(self) -> Vector:
+        return np.square(self.deviation * math.sqrt(self.rows) / (self.centred_norm or 1.0))
+
+    @cached_property
+    def two_valued_share(self) -> float:
+        """The share of the variance in units that sit at their two extremes, such as binary ones."""
+        greatest = np.sqrt(np.abs(self.mean - self.low)) * np.sqrt(np.abs(self.high - self.mean))
+        return float(self.variance_shares[self.deviation > 0.95 * greatest].sum())
+
+
+@dataclass(frozen=True)
+class Rows(View[_native.Source]):
+    """The input as the measures see it, in its own units."""
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Source]:
+        sources = {item: _native.Source(item.data.array) for item in inputs if not item.steps}
+        for step in dict.fromkeys(item.steps[-1] for item in inputs if item.steps):
+            after = [item for item in inputs if item.steps[-1:] == (step,)]
+            before = [Input(item.data, item.steps[:-1]) for item in after]
+            with standing_for(before, after):
+                Statistics().of(before, context)
+                sources.update(zip(after, step.apply(before, context), strict=True))
+        return [sources[item] for item in inputs]
+
+
+@dataclass(frozen=True)
+class _Moments(View[list[Vector] | tuple[int, int, float]]):
+    """Kept apart from `Statistics` so that one bad input does not discard the pass over the others."""
+
+    def build(
+        self, inputs: Sequence[Input], context: Context
+    ) -> Iterable[list[Vector] | tuple[int, int, float]]:
+        return _native.column_moments(context.runner, Rows().of(inputs, context))
+
+
+@dataclass(frozen=True)
+class Statistics(View[ColumnStatistics]):
+    """Every other view starts here, so this is where entries that are not finite are caught."""
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterator[ColumnStatistics]:
+        for item, moments in zip(inputs, _Moments().of(inputs, context), strict=True):
+            if isinstance(moments, tuple):
+                row, column, value = moments
+                fault = "is too large to work with" if math.isfinite(value) else "is not finite"
+                raise UnusableError(
+                    item, f"{fault}: it has {value} at row {row}, column {column}", InputError
+                )
+            mean, deviation, low, high = moments
+            varies = high - low > np.maximum(_ROUNDING * np.abs(mean), 1e-300)
+            yield ColumnStatistics(item.shape[0], mean, np.where(varies, deviation, 0.0), low, high)
+
+
+def require_variation(inputs: Sequence[Input], context: Context, reason: str) -> None:
+    for item, statistics in zip(inputs, Statistics().of(inputs, context), strict=True):
+        if statistics.centred_norm == 0:
+            raise UnusableError(item, reason)

@@ -1,0 +1,50 @@
+"""Views of an input as points in space: distances between its rows, and their nearest neighbours."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Literal, TypeAlias
+
+from repalign import _native
+from repalign._representation.columns import Rows, Statistics, require_variation
+from repalign._representation.inputs import Input, View, standing_for
+from repalign._representation.steps import UnitRows
+from repalign._runtime import Context
+
+Metric: TypeAlias = Literal["cosine", "euclidean"]
+
+
+@dataclass(frozen=True)
+class Points(View[_native.Points]):
+    """Cosine distance is half the squared distance between unit rows, so one geometry serves both metrics."""
+
+    metric: Metric = "euclidean"
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Points]:
+        if self.metric == "cosine":
+            directions = [item.then(UnitRows()) for item in inputs]
+            with standing_for(directions, inputs):
+                require_variation(directions, context, "has rows that all point the same way")
+                return Points().of(directions, context)
+        require_variation(inputs, context, "is constant")
+        prepared = zip(Rows().of(inputs, context), Statistics().of(inputs, context), strict=True)
+        return _native.points(context.runner, [(rows, c.mean, 1 / c.centred_norm) for rows, c in prepared])
+
+
+@dataclass(frozen=True)
+class MedianSquaredDistance(View[float]):
+    """In the units of `Points`."""
+
+    depends_on_precision: ClassVar[bool] = True
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[float]:
+        return _native.median_squared_distances(context.runner, Points().of(inputs, context), context.double)
+
+
+@dataclass(frozen=True)
+class Neighbours(View[_native.Neighbours]):
+    k: int
+    metric: Metric
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Neighbours]:
+        points = Points(self.metric).of(inputs, context)
+        return _native.nearest(context.runner, points, self.k, self.metric == "cosine")

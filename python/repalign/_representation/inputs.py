@@ -1,0 +1,97 @@
+"""Inputs, and the protocol by which views of them are prepared once and kept."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from numpy.typing import NDArray
+
+from repalign import _native
+from repalign._errors import InputError, UndefinedError
+from repalign._runtime import Context
+
+T = TypeVar("T")
+
+
+@dataclass(eq=False)
+class Data:
+    """A user's array, and every view prepared from it under any preprocessing."""
+
+    array: NDArray[Any]
+    index: Any | None = None
+    views: dict[object, Any] = field(default_factory=dict)
+
+    def __reduce__(self) -> tuple[type["Data"], tuple[object, ...]]:
+        return Data, (self.array, self.index)
+
+
+class Step(ABC):
+    """A preprocessing step. `str(step)` is what results record."""
+
+    @abstractmethod
+    def apply(self, inputs: Sequence["Input"], context: Context) -> Iterable[_native.Source]:
+        """Each input's rows after this step."""
+
+    def check(self, shape: tuple[int, int], name: str) -> None:  # noqa: B027
+        """Raise InputError if the step cannot apply to an input of this shape."""
+
+    @property
+    def index(self) -> Any | None:
+        """The labels of the rows that the step brings with it, if any."""
+        return None
+
+
+@dataclass(frozen=True)
+class Input:
+    data: Data
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self.data.array.shape
+        return rows, columns
+
+    def then(self, *steps: Step) -> "Input":
+        return Input(self.data, self.steps + steps)
+
+
+class UnusableError(Exception):
+    """One input lacks a view. Whoever knows the input's name reports it."""
+
+    def __init__(self, culprit: Input, reason: str, kind: type[InputError | UndefinedError] = UndefinedError):
+        super().__init__(reason)
+        self.culprit, self.reason, self.kind = culprit, reason, kind
+
+    def about(self, name: str) -> InputError | UndefinedError:
+        return self.kind(f"{name} {self.reason}")
+
+
+@contextmanager
+def standing_for(derived: Sequence[Input], originals: Sequence[Input]) -> Iterator[None]:
+    """Blames a derived input's failure on the input that it was derived from."""
+    try:
+        yield
+    except UnusableError as failure:
+        failure.culprit = originals[derived.index(failure.culprit)]
+        raise
+
+
+class View(ABC, Generic[T]):
+    """Something prepared from one input. Subclasses are frozen dataclasses, whose fields key the cache."""
+
+    depends_on_precision: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[T]:
+        """The view of each input. They come together so that the core can prepare them in parallel."""
+
+    def of(self, inputs: Sequence[Input], context: Context) -> list[T]:
+        # No lock: two threads may both build a view, which wastes time but cannot deadlock.
+        key = (self, context.double and self.depends_on_precision)
+        missing = [item for item in dict.fromkeys(inputs) if (key, item.steps) not in item.data.views]
+        if missing:
+            for item, view in zip(missing, self.build(missing, context), strict=True):
+                item.data.views[key, item.steps] = view
+        return [item.data.views[key, item.steps] for item in inputs]

@@ -1,0 +1,83 @@
+"""Turning `threads`, `memory` and `progress` into what the Rust core runs under."""
+
+import numbers
+import re
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any, Literal, Self, TypeAlias
+
+from repalign import _native
+from repalign._errors import InputError, require
+
+Route: TypeAlias = Literal["feature", "sample"]
+
+_DEFAULT_MEMORY = 2**30
+_QUIET_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Context:
+    runner: _native.Runner
+    double: bool = False
+    """Whether products are taken in float64."""
+    route: Route | None = None
+    """The route for linear kernels, if not the cheaper one."""
+
+
+class ProgressBar:
+    """A bar for the step at hand. It appears only once the work has proved long, unless it was asked for."""
+
+    def __init__(self, progress: bool | None) -> None:
+        self.subject = ""
+        self.is_wanted = _is_watched() if progress is None else progress
+        self._appears = time.monotonic() + (_QUIET_SECONDS if progress is None else 0)
+        self._bar: Any = None
+        self._title = ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def report(self, stage: str, done: float) -> None:
+        if time.monotonic() < self._appears:
+            return
+        if self._bar is None:
+            from tqdm.auto import tqdm
+
+            self._bar = tqdm(
+                total=1.0, leave=False, miniters=0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
+            )
+        title = f"{self.subject}: {stage}" if self.subject else stage
+        if title != self._title or done < self._bar.n:
+            self._title = title
+            self._bar.set_description_str(title, refresh=False)
+            self._bar.reset()
+        self._bar.n = done
+        self._bar.update(0)
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def make_context(threads: int | None, memory: float | str | None, bar: ProgressBar) -> Context:
+    require(
+        threads is None or (isinstance(threads, numbers.Integral) and threads >= 1),
+        f"threads must be a whole number of at least 1, or None for every core, not {threads!r}",
+    )
+    return Context(_native.Runner(threads, _count_bytes(memory), bar.report if bar.is_wanted else None))
+
+
+def _count_bytes(memory: float | str | None) -> int:
+    if memory is None:
+        return _DEFAULT_MEMORY
+    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
+    if match is None or float(match[1]) == 0:
+        raise InputError(f"memory must be a positive number of bytes, or text such as '2GB', not {memory!r}")
+    number, prefix, binary = match.groups()
+    unit = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    return int(min(float(number) * unit, 2**62))

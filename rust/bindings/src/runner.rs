@@ -1,0 +1,71 @@
+//! The one way into the core's engines.
+
+use std::time::Duration;
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use repalign_core::runtime::{Limits, start};
+use repalign_core::{Error, Precision, Result, Task};
+
+/// How often the waiting thread looks for Ctrl-C and reports progress.
+const POLL: Duration = Duration::from_millis(50);
+
+#[pyclass(frozen, module = "repalign._native")]
+pub struct Runner {
+    limits: Limits,
+    report: Option<Py<PyAny>>,
+}
+
+#[pymethods]
+impl Runner {
+    #[new]
+    fn new(threads: Option<usize>, memory: usize, report: Option<Py<PyAny>>) -> Self {
+        Self { limits: Limits { threads, memory }, report }
+    }
+}
+
+impl Runner {
+    /// Runs `work` on the pool with the GIL released. An exception from a signal handler or from the progress
+    /// callback cancels it.
+    pub fn run<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        stage: &str,
+        work: impl FnOnce(&Task) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        // `os.fork` needs the GIL, which we still hold, so it cannot catch the pool's lock held.
+        let mut running = start(self.limits, work).map_err(to_python)?;
+        loop {
+            let outcome = py.detach(|| running.wait(POLL));
+            py.check_signals()?;
+            if let Some(report) = &self.report {
+                report.call1(py, (stage, running.progress()))?;
+            }
+            if let Some(outcome) = outcome {
+                return outcome.map_err(to_python);
+            }
+        }
+    }
+
+    /// Runs `work` on each item in parallel.
+    pub fn map<I: Send + 'static, T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        stage: &str,
+        items: Vec<I>,
+        work: impl Fn(I, &Task) -> Result<T> + Send + Sync + 'static,
+    ) -> PyResult<Vec<T>> {
+        self.run(py, stage, move |task| task.map(items, work))
+    }
+}
+
+pub fn to_python(error: Error) -> PyErr {
+    match error {
+        Error::Shape(_) => PyValueError::new_err(error.to_string()),
+        _ => PyRuntimeError::new_err(error.to_string()),
+    }
+}
+
+pub fn precision(double: bool) -> Precision {
+    if double { Precision::Double } else { Precision::Single }
+}

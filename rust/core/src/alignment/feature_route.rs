@@ -1,0 +1,46 @@
+//! ⟨XXᵀ, YYᵀ⟩ as ‖XᵀY‖²: about n·p·q operations a pair.
+
+use super::{Collected, Margins};
+use crate::product::Product;
+use crate::{Pair, Precision, Result, Source, Space, Task, simd};
+
+pub(super) fn collect(
+    features: &[&Source],
+    pairs: &[Pair],
+    precision: Precision,
+    task: &Task,
+) -> Result<Collected> {
+    let share = features.len() as f64 / (features.len() + 2 * pairs.len()) as f64;
+    let margins = task.part(share).map(features, |source, task| margins(source, precision, task))?;
+    let off_diagonal = task.map(pairs, |&(i, j), task| {
+        if i == j {
+            return Ok(margins[i].squares);
+        }
+        let whole = Product::cross(features[i], features[j], precision).squared_norm(task)?;
+        Ok(whole - simd::dot(&margins[i].diagonal, &margins[j].diagonal))
+    })?;
+    Ok((margins, off_diagonal))
+}
+
+fn margins(source: &Source, precision: Precision, task: &Task) -> Result<Margins> {
+    let total = sum_of_rows(source, &task.part(0.05))?;
+    let rows = source.map_rows(&task.part(0.05), |row| {
+        let diagonal = simd::dot(row, row);
+        (diagonal, simd::dot(row, &total) - diagonal)
+    })?;
+    let (diagonal, row_sums): (Vec<f64>, _) = rows.into_iter().unzip();
+    let whole = Product::gram(source, Space::Feature, precision).squared_norm(task)?;
+    Ok(Margins { squares: whole - simd::dot(&diagonal, &diagonal), diagonal, row_sums })
+}
+
+fn sum_of_rows(source: &Source, task: &Task) -> Result<Vec<f64>> {
+    let width = source.width();
+    let parts = task.map(source.bands(), |band, _| {
+        let mut part = vec![0.0; width];
+        source.scan(&band, |_, rows| rows.chunks_exact(width).for_each(|row| simd::add_to(&mut part, row)));
+        Ok(part)
+    })?;
+    let mut total = vec![0.0; width];
+    parts.iter().for_each(|part| simd::add_to(&mut total, part));
+    Ok(total)
+}

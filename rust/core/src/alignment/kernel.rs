@@ -1,0 +1,94 @@
+//! The kernels that can be aligned.
+
+use super::Margins;
+use crate::error::require;
+use crate::points::cancellation_limit;
+use crate::product::Product;
+use crate::simd::{self, vectorized};
+use crate::{Points, Precision, Result, Source, Space, Task, Tile};
+
+/// Sources should have about unit norm.
+///
+/// The kernels of distances come with their typical value taken off. Centring removes any constant, but
+/// would cancel digits in doing so.
+#[derive(Clone)]
+pub enum Kernel {
+    /// XXᵀ.
+    Linear(Source),
+    /// A symmetric matrix, of which the upper triangle is read.
+    Precomputed(Source),
+    /// The Euclidean distances.
+    Distance(Points),
+    /// exp(−d²/(2·bandwidth²·median)).
+    Rbf { points: Points, median: f64, bandwidth: f64 },
+}
+
+impl Kernel {
+    pub(super) fn size(&self) -> usize {
+        match self {
+            Self::Linear(source) | Self::Precomputed(source) => source.height(),
+            Self::Distance(points) | Self::Rbf { points, .. } => points.count(),
+        }
+    }
+
+    pub(super) fn features(&self) -> Option<&Source> {
+        if let Self::Linear(source) = self { Some(source) } else { None }
+    }
+
+    /// Writes a tile of the upper triangle. Entries below the main diagonal mean nothing.
+    pub(super) fn fill(&self, tile: &Tile, precision: Precision, out: &mut [f64], task: &Task) -> Result<()> {
+        match self {
+            Self::Linear(source) => Product::gram(source, Space::Sample, precision).fill(tile, out, task)?,
+            Self::Precomputed(source) => {
+                require(source.height() == source.width(), "a precomputed kernel must be square")?;
+                source.pack(tile, out, tile.width());
+            }
+            Self::Distance(points) => {
+                points.squared_distances(tile, precision, out, task)?;
+                let typical = typical_distance(points);
+                vectorized!({ out.iter_mut().for_each(|value| *value = value.sqrt() - typical) });
+            }
+            Self::Rbf { points, median, bandwidth } => {
+                points.squared_distances(tile, precision, out, task)?;
+                let (rate, typical) = rbf_rate_and_typical(*median, *bandwidth);
+                vectorized!({
+                    for value in out.iter_mut() {
+                        *value = simd::exp(-rate * *value) - typical;
+                    }
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// How far rounding in the entries can be expected to move the kernel along any one direction.
+    ///
+    /// An inner product is off by a share of its rows' squared norms, and the kernel's slope passes that on.
+    /// The errors of a row are taken to add up, and those of different rows to be independent.
+    pub(super) fn noise(&self, margins: &Margins, precision: Precision) -> f64 {
+        let rows = self.size() as f64;
+        // Distances that would be off by more than this share of themselves are measured directly.
+        let worst = rows.sqrt() / cancellation_limit(precision);
+        precision.roundoff()
+            * match self {
+                Self::Linear(_) => simd::norm(&margins.diagonal),
+                Self::Precomputed(_) => Precision::Double.roundoff() / precision.roundoff(),
+                Self::Distance(points) => simd::norm(points.squared_norms()) / typical_distance(points),
+                Self::Rbf { points, median, bandwidth } => {
+                    let (rate, typical) = rbf_rate_and_typical(*median, *bandwidth);
+                    let entry = typical + margins.squares.sqrt() / rows;
+                    entry * worst.min(2.0 * rate * simd::norm(points.squared_norms()))
+                }
+            }
+    }
+}
+
+/// The root mean square of the distances, for centred points of unit norm together.
+fn typical_distance(points: &Points) -> f64 {
+    (2.0 / (points.count() as f64 - 1.0)).sqrt()
+}
+
+fn rbf_rate_and_typical(median: f64, bandwidth: f64) -> (f64, f64) {
+    let at_median = 0.5 / (bandwidth * bandwidth);
+    (at_median / median, (-at_median).exp())
+}

@@ -1,0 +1,131 @@
+//! Inner products ⟨Kᵢ, Kⱼ⟩ between the kernel matrices of many inputs, none of which is ever stored.
+
+mod difference;
+mod feature_route;
+mod kernel;
+mod sample_route;
+
+pub use difference::squared_kernel_distance;
+pub use kernel::Kernel;
+
+use crate::error::require;
+use crate::{Pair, Precision, Result, Source, Space, Task, simd};
+
+/// The inner products under one way of centring the kernels.
+#[derive(Default)]
+pub struct InnerProducts {
+    /// One for each pair.
+    pub cross: Vec<f64>,
+    /// Each input with itself.
+    pub own: Vec<f64>,
+    /// For each input, the error to expect, relative to `own`. Centring can cancel most of the digits.
+    pub error: Vec<f64>,
+}
+
+pub struct Alignment {
+    /// ⟨K, L⟩. Only linear kernels are known up to more than a constant, so only they can use this.
+    pub uncentred: InnerProducts,
+    /// ⟨HKH, HLH⟩.
+    pub centred: InnerProducts,
+    /// n(n − 3) times the unbiased HSIC. It means nothing under four rows.
+    pub debiased: InnerProducts,
+    /// tr HKH for each input.
+    pub trace: Vec<f64>,
+    pub route: Space,
+}
+
+/// What either route collects about one kernel.
+struct Margins {
+    diagonal: Vec<f64>,
+    /// Leaving out the diagonal.
+    row_sums: Vec<f64>,
+    /// Σ Kᵢⱼ² over i ≠ j.
+    squares: f64,
+}
+
+/// What either route collects: the margins of each kernel, and Σ KᵢⱼLᵢⱼ over i ≠ j for each pair.
+type Collected = (Vec<Margins>, Vec<f64>);
+
+/// `route` forces a route; `None` takes the cheaper one.
+pub fn align(
+    kernels: &[Kernel],
+    pairs: &[Pair],
+    precision: Precision,
+    route: Option<Space>,
+    task: &Task,
+) -> Result<Alignment> {
+    let rows = crate::shared_rows(kernels.iter().map(Kernel::size))?;
+    let features: Option<Vec<&Source>> = kernels.iter().map(Kernel::features).collect();
+    require(features.is_some() || route != Some(Space::Feature), "only linear kernels have features")?;
+    let (route, (margins, off_diagonal)) = match features {
+        Some(features) if route.unwrap_or_else(|| cheaper_route(&features, pairs)) == Space::Feature => {
+            (Space::Feature, feature_route::collect(&features, pairs, precision, task)?)
+        }
+        _ => (Space::Sample, sample_route::collect(kernels, pairs, precision, task)?),
+    };
+
+    let centre = |(i, j): Pair, off_diagonal| centrings(&margins[i], &margins[j], off_diagonal);
+    let cross = task.map(pairs.iter().zip(off_diagonal), |(&pair, sum), _| Ok(centre(pair, sum)))?;
+    let mut products: [InnerProducts; 3] = Default::default();
+    for (centring, products) in products.iter_mut().enumerate() {
+        products.cross = cross.iter().map(|values| values[centring]).collect();
+    }
+    for (input, (kernel, margins)) in kernels.iter().zip(&margins).enumerate() {
+        let own = centre((input, input), margins.squares);
+        let summed = [own[0], own[0], margins.squares];
+        for ((products, value), summed) in products.iter_mut().zip(own).zip(summed) {
+            let cancellation = match route {
+                Space::Feature => precision.roundoff() * own[0] / value,
+                Space::Sample => {
+                    Precision::Double.roundoff() * summed / value
+                        + kernel.noise(margins, precision) / value.sqrt()
+                }
+            };
+            products.own.push(value);
+            products.error.push(if value > 0.0 {
+                cancellation.max(precision.roundoff())
+            } else {
+                f64::INFINITY
+            });
+        }
+    }
+    let trace = margins.iter().map(|margins| {
+        let diagonal = simd::sum(&margins.diagonal);
+        diagonal - (diagonal + simd::sum(&margins.row_sums)) / rows as f64
+    });
+    let [uncentred, centred, debiased] = products;
+    Ok(Alignment { uncentred, centred, debiased, trace: trace.collect(), route })
+}
+
+/// The uncentred, centred and debiased inner products of two kernels.
+fn centrings(k: &Margins, l: &Margins, off_diagonal: f64) -> [f64; 3] {
+    let n = k.diagonal.len() as f64;
+    let (diagonals, rows) = (simd::dot(&k.diagonal, &l.diagonal), simd::dot(&k.row_sums, &l.row_sums));
+    let mixed = simd::dot(&k.diagonal, &l.row_sums) + simd::dot(&k.row_sums, &l.diagonal);
+    let (k_sum, l_sum) = (simd::sum(&k.row_sums), simd::sum(&l.row_sums));
+    let (k_whole, l_whole) = (k_sum + simd::sum(&k.diagonal), l_sum + simd::sum(&l.diagonal));
+    let uncentred = off_diagonal + diagonals;
+    [
+        uncentred,
+        uncentred - 2.0 * (rows + mixed + diagonals) / n + k_whole * l_whole / (n * n),
+        off_diagonal - 2.0 * rows / (n - 2.0) + k_sum * l_sum / ((n - 1.0) * (n - 2.0)),
+    ]
+}
+
+/// Compares the routes by their cost for one row, in multiply-adds.
+fn cheaper_route(features: &[&Source], pairs: &[Pair]) -> Space {
+    // What memory-bound steps cost beside a multiply-add inside a matrix product.
+    const READ_VALUE: f64 = 20.0;
+    const FINISH_ENTRY: f64 = 100.0;
+    const PAIR_ENTRY: f64 = 4.0;
+    let rows = features[0].height() as f64;
+    let width = |input: usize| features[input].width() as f64;
+    let product =
+        |(i, j): Pair| width(i) * width(j) * (1.0 + FINISH_ENTRY / rows) + READ_VALUE * (width(i) + width(j));
+    let inputs = 0..features.len();
+    let by_features = pairs.iter().filter(|(i, j)| i != j).map(|&pair| product(pair)).sum::<f64>()
+        + inputs.clone().map(|i| product((i, i)) / 2.0).sum::<f64>();
+    let by_samples =
+        rows / 2.0 * (inputs.map(|i| width(i) + FINISH_ENTRY).sum::<f64>() + PAIR_ENTRY * pairs.len() as f64);
+    if by_features <= by_samples { Space::Feature } else { Space::Sample }
+}

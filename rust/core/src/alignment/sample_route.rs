@@ -1,0 +1,144 @@
+//! Walks the upper triangle of the n×n kernels in tiles: about n²·d operations an input.
+//!
+//! Each input's block of a tile becomes one row of a stack, and one more matrix product over that stack adds
+//! the tile's part of every pair's inner product.
+
+use std::ops::Range;
+
+use super::{Collected, Kernel, Margins};
+use crate::linalg::{Part, multiply_into, view};
+use crate::product::{EDGE, padded};
+use crate::scratch::with_buffer;
+use crate::tile::{even_step, spans};
+use crate::{Pair, Precision, Result, Task, Tile, simd};
+
+const SHORTEST_EDGE: usize = 16;
+
+/// Entries of a tile that one task multiplies for all pairs.
+const ENTRIES_PER_TASK: usize = 16 << 10;
+
+/// Blocks made between one wait for all threads and the next.
+const BLOCKS_PER_THREAD: usize = 8;
+
+pub(super) fn collect(
+    kernels: &[Kernel],
+    pairs: &[Pair],
+    precision: Precision,
+    task: &Task,
+) -> Result<Collected> {
+    let (size, inputs) = (kernels[0].size(), kernels.len());
+    let entries_allowed = task.memory() / (inputs * size_of::<f64>());
+    let edge = entries_allowed.isqrt().clamp(SHORTEST_EDGE, EDGE);
+    let stride = padded::<f64>(even_step(size, edge).pow(2));
+    let tiles: Vec<Tile> = Tile::cover_triangle(size, edge).collect();
+    let at_once = (BLOCKS_PER_THREAD * task.threads()).div_ceil(inputs).min(entries_allowed / stride);
+    let at_once = at_once.clamp(1, tiles.len());
+
+    let blank = || Margins { diagonal: vec![0.0; size], row_sums: vec![0.0; size], squares: 0.0 };
+    let mut margins: Vec<Margins> = kernels.iter().map(|_| blank()).collect();
+    let mut off_diagonal = vec![0.0; pairs.len()];
+    let table = Table::covering(pairs);
+    with_buffer(at_once * inputs * stride, |stacks| {
+        for (done, wave) in (0..).step_by(at_once).zip(tiles.chunks(at_once)) {
+            let task = task.part(wave.len() as f64 / (tiles.len() - done) as f64);
+            let blocks = wave.iter().flat_map(|tile| (0..inputs).map(move |input| (tile, input)));
+            let sums = task.part(0.9).map(
+                blocks.zip(stacks.chunks_exact_mut(stride)),
+                |((tile, input), block), task| {
+                    let block = &mut block[..tile.area()];
+                    kernels[input].fill(tile, precision, block, task)?;
+                    Ok((tile, input, BlockSums::take(tile, block)))
+                },
+            )?;
+            sums.into_iter().for_each(|(tile, input, sums)| sums.add_to(&mut margins[input], tile));
+
+            let pieces = wave.iter().zip(stacks.chunks_exact(inputs * stride)).flat_map(|(tile, stack)| {
+                spans(0..tile.area(), ENTRIES_PER_TASK).map(move |entries| (stack, entries))
+            });
+            for part in
+                task.map(pieces, |(stack, entries), _| Ok(table.inner_products(stack, stride, entries)))?
+            {
+                simd::add_to(&mut off_diagonal, &part);
+            }
+        }
+        Ok::<_, crate::Error>(())
+    })?;
+    for (sum, &(i, j)) in off_diagonal.iter_mut().zip(pairs) {
+        *sum = if i == j { margins[i].squares } else { 2.0 * *sum };
+    }
+    Ok((margins, off_diagonal))
+}
+
+/// One block's part of a kernel's margins.
+struct BlockSums {
+    diagonal: Vec<f64>,
+    of_rows: Vec<f64>,
+    of_columns: Vec<f64>,
+    squares: f64,
+}
+
+impl BlockSums {
+    /// Also clears the block on and below the main diagonal, so that each pair of rows counts once.
+    fn take(tile: &Tile, block: &mut [f64]) -> Self {
+        let mut sums = Self {
+            diagonal: Vec::new(),
+            of_rows: Vec::new(),
+            of_columns: vec![0.0; tile.width()],
+            squares: 0.0,
+        };
+        for (row, values) in tile.rows.clone().zip(block.chunks_exact_mut(tile.width())) {
+            let not_above = &mut values[..tile.above_diagonal(row)];
+            sums.diagonal.extend(not_above.last());
+            not_above.fill(0.0);
+            sums.of_rows.push(simd::sum(values));
+            sums.squares += simd::dot(values, values);
+            simd::add_to(&mut sums.of_columns, values);
+        }
+        sums
+    }
+
+    fn add_to(self, margins: &mut Margins, tile: &Tile) {
+        simd::add_to(&mut margins.diagonal[tile.rows.clone()], &self.diagonal);
+        simd::add_to(&mut margins.row_sums[tile.rows.clone()], &self.of_rows);
+        simd::add_to(&mut margins.row_sums[tile.columns.clone()], &self.of_columns);
+        margins.squares += 2.0 * self.squares;
+    }
+}
+
+/// The smallest block of the inputs × inputs table that holds all the pairs.
+struct Table<'a> {
+    pairs: &'a [Pair],
+    block: Tile,
+    part: Part,
+}
+
+impl<'a> Table<'a> {
+    fn covering(pairs: &'a [Pair]) -> Self {
+        let span = |side: fn(&Pair) -> usize| {
+            pairs.iter().map(side).min().unwrap_or(0)
+                ..pairs.iter().map(|pair| side(pair) + 1).max().unwrap_or(0)
+        };
+        let block = Tile::new(span(|pair| pair.0), span(|pair| pair.1));
+        let is_triangle = block.is_diagonal() && pairs.iter().all(|(i, j)| i <= j);
+        Self { pairs, block, part: if is_triangle { Part::Upper } else { Part::Whole } }
+    }
+
+    /// Each pair's inner product over some entries of the blocks in a stack.
+    fn inner_products(&self, stack: &[f64], stride: usize, entries: Range<usize>) -> Vec<f64> {
+        let Self { pairs, block, part } = self;
+        // A matrix product wins only where it has enough wanted results to reuse what it loads.
+        if pairs.len() < 16 || 4 * pairs.len() < block.area() {
+            let of = |input: usize| &stack[input * stride..][entries.clone()];
+            return pairs.iter().map(|&(i, j)| simd::dot(of(i), of(j))).collect();
+        }
+        let of = |inputs: &Range<usize>| {
+            view(&stack[inputs.start * stride + entries.start..], inputs.len(), entries.len(), stride)
+        };
+        let mut table = vec![0.0; block.area()];
+        multiply_into(&mut table, *part, of(&block.rows), of(&block.columns).transpose());
+        pairs
+            .iter()
+            .map(|(i, j)| table[(i - block.rows.start) * block.width() + j - block.columns.start])
+            .collect()
+    }
+}

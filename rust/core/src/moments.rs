@@ -1,0 +1,141 @@
+//! Statistics of an input that take one pass over it.
+
+use crate::simd::{self, vectorized};
+use crate::source::VALUES_PER_TASK;
+use crate::tile::spans;
+use crate::{Result, Source, Task, Tile};
+
+/// Larger values count as infinite, because sums of them would be.
+const LARGEST: f64 = 1e290;
+
+/// Columns summed together: their running sums must stay in the cache.
+const STRIP: usize = 512;
+
+/// One entry a column.
+pub struct Moments {
+    pub mean: Vec<f64>,
+    /// The standard deviation, dividing by the row count.
+    pub deviation: Vec<f64>,
+    pub min: Vec<f64>,
+    pub max: Vec<f64>,
+}
+
+/// The first entry that is NaN, infinite or nearly so.
+#[derive(Debug)]
+pub struct BadEntry {
+    pub row: usize,
+    pub column: usize,
+    pub value: f64,
+}
+
+pub fn column_moments(source: &Source, task: &Task) -> Result<std::result::Result<Moments, BadEntry>> {
+    // Measuring from the first row removes any offset, and leaves a constant column exactly zero.
+    let mut origin = vec![0.0; source.width()];
+    source.fill_row(0, &mut origin);
+    let mut sums = Sums::of(source, &origin, task)?;
+    let is_tame = |value: &f64| value.abs() <= LARGEST;
+    if sums.linear.iter().any(|sum| sum.is_nan()) || !sums.min.iter().chain(&sums.max).all(is_tame) {
+        let found =
+            source.map_rows(task, |row| row.iter().copied().enumerate().find(|(_, v)| !is_tame(v)))?;
+        if let Some((row, (column, value))) =
+            found.into_iter().enumerate().find_map(|(i, bad)| Some((i, bad?)))
+        {
+            return Ok(Err(BadEntry { row, column, value }));
+        }
+    }
+
+    let (min, max) = (std::mem::take(&mut sums.min), std::mem::take(&mut sums.max));
+    let units: Vec<f64> = min.iter().zip(&max).map(|(min, max)| safe_unit(max - min)).collect();
+    if units.iter().any(|&unit| unit != 1.0) {
+        let rescaled =
+            source.affine_columns(origin.clone(), units.iter().map(|unit| unit.recip()).collect())?;
+        sums = Sums::of(&rescaled, &vec![0.0; source.width()], task)?;
+    }
+    let rows = source.height() as f64;
+    let (mean, deviation) = (0..source.width())
+        .map(|column| {
+            let offset = sums.linear[column] / rows;
+            let variance = (sums.squared[column] / rows - offset * offset).max(0.0);
+            (origin[column] + offset * units[column], variance.sqrt() * units[column])
+        })
+        .unzip();
+    Ok(Ok(Moments { mean, deviation, min, max }))
+}
+
+/// A unit in which the squares of values with this spread neither overflow nor vanish.
+fn safe_unit(spread: f64) -> f64 {
+    if spread == 0.0 || (1e-130..1e130).contains(&spread) { 1.0 } else { spread.max(f64::MIN_POSITIVE) }
+}
+
+pub fn row_norms(source: &Source, task: &Task) -> Result<Vec<f64>> {
+    source.map_rows(task, simd::norm)
+}
+
+/// The largest |Kᵢⱼ − Kⱼᵢ| of a square matrix.
+pub fn asymmetry(source: &Source, task: &Task) -> Result<f64> {
+    crate::error::require(source.height() == source.width(), "only a square matrix can be symmetric")?;
+    let mirrored = source.transposed();
+    let gaps = task.map(Tile::cover_triangle(source.height(), 128), |tile, _| {
+        let (upper, lower) = (source.to_matrix(&tile), mirrored.to_matrix(&tile));
+        Ok(upper.values().iter().zip(lower.values()).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max))
+    })?;
+    Ok(gaps.into_iter().fold(0.0, f64::max))
+}
+
+/// Running totals of each column: extremes of the values, and sums of their offsets from an origin.
+struct Sums {
+    linear: Vec<f64>,
+    squared: Vec<f64>,
+    min: Vec<f64>,
+    max: Vec<f64>,
+}
+
+impl Sums {
+    fn empty(width: usize) -> Self {
+        let filled = |value| vec![value; width];
+        Self {
+            linear: filled(0.0),
+            squared: filled(0.0),
+            min: filled(f64::INFINITY),
+            max: filled(f64::NEG_INFINITY),
+        }
+    }
+
+    fn of(source: &Source, origin: &[f64], task: &Task) -> Result<Self> {
+        let (height, width) = (source.height(), source.width());
+        let step = (VALUES_PER_TASK / width.min(STRIP)).max(height.div_ceil(64));
+        let tiles = spans(0..height, step)
+            .flat_map(|rows| spans(0..width, STRIP).map(move |columns| Tile::new(rows.clone(), columns)));
+        let parts = task.map(tiles, |tile, _| {
+            let mut part = Self::empty(tile.width());
+            source.scan(&tile, |_, values| part.add_rows(values, &origin[tile.columns.clone()]));
+            Ok((tile.columns, part))
+        })?;
+        let mut total = Self::empty(width);
+        for (columns, part) in parts {
+            for (from, to) in columns.enumerate() {
+                total.linear[to] += part.linear[from];
+                total.squared[to] += part.squared[from];
+                total.min[to] = total.min[to].min(part.min[from]);
+                total.max[to] = total.max[to].max(part.max[from]);
+            }
+        }
+        Ok(total)
+    }
+
+    fn add_rows(&mut self, values: &[f64], origin: &[f64]) {
+        vectorized!({
+            for row in values.chunks_exact(origin.len()) {
+                let sums = self.linear.iter_mut().zip(&mut self.squared);
+                for (((linear, squared), value), origin) in sums.zip(row).zip(origin) {
+                    *linear += value - origin;
+                    *squared += (value - origin) * (value - origin);
+                }
+                for ((min, max), &value) in self.min.iter_mut().zip(&mut self.max).zip(row) {
+                    *min = if value < *min { value } else { *min };
+                    *max = if value > *max { value } else { *max };
+                }
+            }
+        });
+    }
+}

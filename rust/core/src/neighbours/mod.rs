@@ -1,0 +1,56 @@
+//! Exact nearest neighbours, and comparisons between two inputs' lists of them.
+
+mod overlap;
+mod search;
+mod second_order;
+mod shortlist;
+
+use std::sync::Arc;
+
+pub use overlap::{Overlap, overlaps};
+pub use search::nearest;
+pub use second_order::{Profile, second_order_cosines};
+
+use crate::Result;
+
+/// Distances within this share of each other are tied, and ties go to the lower index.
+const TIE: f64 = 1e-12;
+
+/// Rows scaled to unit length are rounded, so two that point the same way can be this far apart, squared.
+const SAME_DIRECTION: f64 = 1e-30;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Euclidean,
+    /// For points that are rows of unit length, whose cosine distance is half their squared distance.
+    Cosine,
+}
+
+/// Each row's `k` nearest other rows, nearest first.
+#[derive(Clone)]
+pub struct Neighbours {
+    k: usize,
+    lists: Arc<[u32]>,
+}
+
+impl Neighbours {
+    pub fn k(&self) -> usize {
+        self.k
+    }
+
+    /// All the lists, one after another.
+    pub fn lists(&self) -> &[u32] {
+        &self.lists
+    }
+
+    fn of(&self, row: usize) -> &[u32] {
+        &self.lists[row * self.k..][..self.k]
+    }
+}
+
+/// The row count and the `k` that all the inputs share.
+fn shared_shape(inputs: &[Neighbours]) -> Result<(usize, usize)> {
+    let rows = crate::shared_rows(inputs.iter().map(|input| input.lists.len() / input.k))?;
+    crate::error::require(inputs.iter().all(|input| input.k == inputs[0].k), "the lists differ in length")?;
+    Ok((rows, inputs[0].k))
+}

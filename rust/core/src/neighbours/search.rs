@@ -1,0 +1,110 @@
+//! Screens all pairs of rows in float32, with a rigorous error bound, and leaves close calls to float64.
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use super::shortlist::{Judge, Shortlist};
+use super::{Metric, Neighbours};
+use crate::error::require;
+use crate::product::EDGE;
+use crate::scratch::with_buffer;
+use crate::simd::vectorized;
+use crate::tile::{even_spans, even_step};
+use crate::{Points, Precision, Result, Space, Task, Tile};
+
+/// Entries tested against their cutoffs at once. Nearly all such groups hold no candidate.
+const GROUP: usize = 16;
+
+pub fn nearest(points: &Points, k: usize, metric: Metric, task: &Task) -> Result<Neighbours> {
+    let count = points.count();
+    require((1..count).contains(&k), "k must be at least 1 and less than the number of rows")?;
+    require(u32::try_from(count).is_ok(), "there are too many rows to list neighbours")?;
+    // A rounding for each term of a panel, and a few more for narrowing the rows and adding up the panels.
+    let roundings = points.width().min(Space::Sample.panel_depth()) + 16;
+    let judge = Judge { points, k, metric, slack: roundings as f64 * f64::from(f32::EPSILON) / 2.0 };
+
+    let step = even_step(count, EDGE);
+    let bands: Vec<Mutex<Band>> = even_spans(count, EDGE).map(|rows| Mutex::new(Band::new(rows))).collect();
+    let band_at = |row: usize| bands[row / step].lock().expect("screening does not panic");
+    task.part(0.95).map(Tile::cover_triangle(count, EDGE), |tile, task| {
+        with_buffer(tile.area(), |bounds| {
+            points.estimate(&tile, Precision::Single, judge.slack, bounds, task)?;
+            band_at(tile.rows.start).screen_rows(&tile, bounds, &judge, task)?;
+            band_at(tile.columns.start).screen_columns(&tile, bounds, &judge, task)
+        })
+    })?;
+    let lists = task.map(bands, |band, _| {
+        let lists = band.into_inner().expect("screening does not panic").lists;
+        Ok(lists.into_iter().flat_map(|list| list.finish(&judge)).collect::<Vec<u32>>())
+    })?;
+    Ok(Neighbours { k, lists: lists.concat().into() })
+}
+
+/// The search's state for some consecutive rows.
+struct Band {
+    lists: Vec<Shortlist>,
+    /// For each row, the squared distance beyond which no neighbour can lie.
+    cutoffs: Vec<f64>,
+}
+
+impl Band {
+    fn new(rows: Range<usize>) -> Self {
+        Self { cutoffs: vec![f64::INFINITY; rows.len()], lists: rows.map(Shortlist::new).collect() }
+    }
+
+    /// Offers each of the tile's rows its columns. `bounds` are lower bounds on the squared distances.
+    fn screen_rows(&mut self, tile: &Tile, bounds: &[f64], judge: &Judge, task: &Task) -> Result<()> {
+        let states = self.lists.iter_mut().zip(&mut self.cutoffs);
+        for ((row, bounds), (list, cutoff)) in
+            tile.rows.clone().zip(bounds.chunks_exact(tile.width())).zip(states)
+        {
+            task.check()?;
+            let first = tile.above_diagonal(row);
+            vectorized!({
+                for (group, start) in
+                    bounds[first..].chunks(GROUP).zip((tile.columns.start + first..).step_by(GROUP))
+                {
+                    for place in places(mask(group.iter().map(|bound| bound <= cutoff))) {
+                        list.offer(start + place, group[place], cutoff, judge);
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Offers each of the tile's columns its rows, which stands in for the mirror image of the tile.
+    fn screen_columns(&mut self, tile: &Tile, bounds: &[f64], judge: &Judge, task: &Task) -> Result<()> {
+        for (row, bounds) in tile.rows.clone().zip(bounds.chunks_exact(tile.width())) {
+            task.check()?;
+            let first = tile.above_diagonal(row);
+            let states = self.lists[first..].chunks_mut(GROUP).zip(self.cutoffs[first..].chunks_mut(GROUP));
+            vectorized!({
+                for (group, (lists, cutoffs)) in bounds[first..].chunks(GROUP).zip(states) {
+                    for place in
+                        places(mask(group.iter().zip(&*cutoffs).map(|(bound, cutoff)| bound <= cutoff)))
+                    {
+                        lists[place].offer(row, group[place], &mut cutoffs[place], judge);
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+}
+
+/// A bit for each of at most 64 tests, which run without branching.
+#[inline(always)]
+fn mask(tests: impl Iterator<Item = bool>) -> u64 {
+    tests.enumerate().fold(0, |mask, (place, passed)| mask | u64::from(passed) << place)
+}
+
+/// Where a mask's bits are set.
+#[inline(always)]
+fn places(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(place)
+    })
+}

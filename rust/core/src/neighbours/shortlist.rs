@@ -1,0 +1,114 @@
+//! The rows that may yet be among one row's nearest.
+
+use super::{Metric, SAME_DIRECTION, TIE};
+use crate::Points;
+
+/// Covers what is flushed to zero when rows are narrowed.
+const UNDERFLOW: f64 = 1e-28;
+
+/// What all the shortlists of one search share.
+pub(super) struct Judge<'a> {
+    pub points: &'a Points,
+    pub k: usize,
+    pub metric: Metric,
+    /// An estimated squared distance is within this share of ‖a‖² + ‖b‖² of the true one.
+    pub slack: f64,
+}
+
+impl Judge<'_> {
+    /// The largest squared distance that ties with `squared`.
+    fn last_tie(&self, squared: f64) -> f64 {
+        match self.metric {
+            Metric::Euclidean => squared * (1.0 + 2.0 * TIE),
+            Metric::Cosine => squared * (1.0 + TIE) + SAME_DIRECTION * self.points.scale().powi(2),
+        }
+    }
+}
+
+/// A row whose squared distance lies between two bounds, which meet once it has been measured.
+#[derive(Clone, Copy)]
+struct Candidate {
+    low: f64,
+    high: f64,
+    row: u32,
+}
+
+pub(super) struct Shortlist {
+    row: usize,
+    candidates: Vec<Candidate>,
+}
+
+impl Shortlist {
+    pub fn new(row: usize) -> Self {
+        Self { row, candidates: Vec::new() }
+    }
+
+    /// Adds a candidate, and lowers `cutoff` whenever the list fills up.
+    #[inline]
+    pub fn offer(&mut self, row: usize, low: f64, cutoff: &mut f64, judge: &Judge) {
+        let norms = judge.points.squared_norms();
+        let high = low + 2.0 * judge.slack * (norms[self.row] + norms[row]) + UNDERFLOW;
+        self.candidates.push(Candidate { low: low - UNDERFLOW, high, row: row as u32 });
+        if self.candidates.len() >= 2 * judge.k + 12 {
+            *cutoff = self.prune(judge);
+        }
+    }
+
+    /// Drops the candidates that k others certainly beat, and returns the distance at which that starts.
+    fn prune(&mut self, judge: &Judge) -> f64 {
+        let (_, kth, _) =
+            self.candidates.select_nth_unstable_by(judge.k - 1, |a, b| a.high.total_cmp(&b.high));
+        let cutoff = judge.last_tie(kth.high) + UNDERFLOW;
+        self.candidates.retain(|candidate| candidate.low <= cutoff);
+        // Bounds cannot tell ties apart, and there may be thousands.
+        if self.candidates.len() > judge.k * 3 / 2 + 6 {
+            self.settle(judge);
+        }
+        cutoff
+    }
+
+    pub fn finish(mut self, judge: &Judge) -> impl Iterator<Item = u32> + use<> {
+        self.settle(judge);
+        self.candidates.into_iter().map(|candidate| candidate.row)
+    }
+
+    /// Keeps the k nearest in order, measuring only the candidates whose bounds overlap another's.
+    fn settle(&mut self, judge: &Judge) {
+        self.candidates.sort_unstable_by(|a, b| a.low.total_cmp(&b.low));
+        let mut start = 0;
+        while start < judge.k {
+            let len = overlapping_run(&self.candidates[start..], judge);
+            if len > 1 {
+                order_exactly(self.row, &mut self.candidates[start..start + len], judge);
+            }
+            start += len;
+        }
+        self.candidates.truncate(judge.k);
+    }
+}
+
+/// How many candidates, sorted by lower bound, are chained to the first by overlaps or ties.
+fn overlapping_run(candidates: &[Candidate], judge: &Judge) -> usize {
+    let mut reach = candidates[0].high;
+    let chained = candidates.iter().take_while(|candidate| {
+        let overlaps = candidate.low <= judge.last_tie(reach);
+        reach = reach.max(candidate.high);
+        overlaps
+    });
+    chained.count().max(1)
+}
+
+fn order_exactly(row: usize, mut candidates: &mut [Candidate], judge: &Judge) {
+    judge.points.measure_from(row, |distance_to| {
+        for candidate in candidates.iter_mut().filter(|candidate| candidate.low < candidate.high) {
+            candidate.low = distance_to(candidate.row as usize);
+            candidate.high = candidate.low;
+        }
+    });
+    candidates.sort_unstable_by(|a, b| a.low.total_cmp(&b.low));
+    while !candidates.is_empty() {
+        let (tied, rest) = candidates.split_at_mut(overlapping_run(candidates, judge));
+        tied.sort_unstable_by_key(|candidate| candidate.row);
+        candidates = rest;
+    }
+}

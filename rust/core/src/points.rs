@@ -1,0 +1,136 @@
+//! An input's rows as points in space, and the squared distances between them.
+
+use std::sync::Arc;
+
+use crate::error::require;
+use crate::product::Product;
+use crate::scratch::with_buffer;
+use crate::simd::{self, vectorized};
+use crate::{Precision, Result, Source, Space, Task, Tile};
+
+#[derive(Clone)]
+pub struct Points {
+    /// The rows as given. Their differences are exact where centred ones would be rounded.
+    rows: Source,
+    /// (rows − mean)·scale. The nearer the origin, the less ‖a‖² + ‖b‖² − 2⟨a, b⟩ cancels.
+    centred: Source,
+    scale: f64,
+    squared_norms: Arc<[f64]>,
+}
+
+impl Points {
+    /// Distances are reported in the units of the scaled rows, which should have about unit norm together.
+    pub fn new(rows: Source, mean: Vec<f64>, scale: f64, task: &Task) -> Result<Self> {
+        require(mean.len() == rows.width(), "there must be one mean for each column")?;
+        let centred = rows.affine_columns(mean, vec![scale; rows.width()])?;
+        let squared_norms = centred.map_rows(task, |row| simd::dot(row, row))?.into();
+        Ok(Self { rows, centred, scale, squared_norms })
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.rows.height()
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.rows.width()
+    }
+
+    pub(crate) fn scale(&self) -> f64 {
+        self.scale
+    }
+
+    pub(crate) fn squared_norms(&self) -> &[f64] {
+        &self.squared_norms
+    }
+
+    pub(crate) fn pick(&self, rows: Arc<[usize]>) -> Self {
+        Self {
+            squared_norms: rows.iter().map(|&row| self.squared_norms[row]).collect(),
+            centred: self.centred.pick_rows(rows.clone()),
+            rows: self.rows.pick_rows(rows),
+            scale: self.scale,
+        }
+    }
+
+    /// (1 − slack)·(‖a‖² + ‖b‖²) − 2⟨a, b⟩ for a tile of the upper triangle. Only entries above the main
+    /// diagonal mean anything.
+    pub(crate) fn estimate(
+        &self,
+        tile: &Tile,
+        precision: Precision,
+        slack: f64,
+        out: &mut [f64],
+        task: &Task,
+    ) -> Result<()> {
+        Product::gram(&self.centred, Space::Sample, precision).fill(tile, out, task)?;
+        let (down, across) =
+            (&self.squared_norms[tile.rows.clone()], &self.squared_norms[tile.columns.clone()]);
+        vectorized!({
+            for (values, a) in out.chunks_exact_mut(across.len()).zip(down) {
+                values
+                    .iter_mut()
+                    .zip(across)
+                    .for_each(|(value, b)| *value = (1.0 - slack) * (a + b) - 2.0 * *value);
+            }
+        });
+        Ok(())
+    }
+
+    /// Squared distances for a tile of the upper triangle, zero on and below the main diagonal.
+    /// Where the estimate has cancelled, they are measured again directly, so duplicates get exactly zero.
+    pub(crate) fn squared_distances(
+        &self,
+        tile: &Tile,
+        precision: Precision,
+        out: &mut [f64],
+        task: &Task,
+    ) -> Result<()> {
+        self.estimate(tile, precision, 0.0, out, task)?;
+        let (limit, across) = (cancellation_limit(precision), &self.squared_norms[tile.columns.clone()]);
+        for (row, values) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+            let first = tile.above_diagonal(row);
+            values[..first].fill(0.0);
+            let (values, across, own) = (&mut values[first..], &across[first..], self.squared_norms[row]);
+            let cancelled = |value: f64, other: f64| value <= limit * (own + other);
+            if vectorized!({
+                values.iter().zip(across).fold(false, |any, (&v, &other)| any | cancelled(v, other))
+            }) {
+                task.check()?;
+                self.measure_from(row, |distance_to| {
+                    for ((value, &other), column) in
+                        values.iter_mut().zip(across).zip(tile.columns.start + first..)
+                    {
+                        if cancelled(*value, other) {
+                            *value = distance_to(column);
+                        }
+                    }
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Lends `work` a function that gives the squared distance from `row` to any other, as a direct difference.
+    pub(crate) fn measure_from<R>(
+        &self,
+        row: usize,
+        work: impl FnOnce(&mut dyn FnMut(usize) -> f64) -> R,
+    ) -> R {
+        with_buffer(2 * self.width(), |buffer| {
+            let (origin, other) = buffer.split_at_mut(self.width());
+            self.rows.fill_row(row, origin);
+            work(&mut |to| {
+                self.rows.fill_row(to, other);
+                simd::squared_distance(origin, other, self.scale)
+            })
+        })
+    }
+}
+
+/// A squared distance under this share of the two squared norms has lost too many digits.
+pub(crate) fn cancellation_limit(precision: Precision) -> f64 {
+    match precision {
+        Precision::Single => 1e-3,
+        Precision::Double => 1e-6,
+    }
+}

@@ -1,0 +1,34 @@
+//! Private thread pools. rayon's global pool would hang in a forked child, which inherits no threads.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::Result;
+
+struct Entry {
+    process: u32,
+    threads: Option<usize>,
+    pool: Arc<ThreadPool>,
+}
+
+/// A parent's entries stay here in a child: dropping them would signal threads that do not exist.
+static POOLS: Mutex<Vec<Entry>> = Mutex::new(Vec::new());
+
+/// A waiting task runs other tasks on its own stack, so stacks nest deeper than the code does.
+const STACK_BYTES: usize = 16 << 20;
+
+pub(super) fn with_threads(threads: Option<usize>) -> Result<Arc<ThreadPool>> {
+    let process = std::process::id();
+    let mut pools = POOLS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(entry) = pools.iter().find(|entry| (entry.process, entry.threads) == (process, threads)) {
+        return Ok(entry.pool.clone());
+    }
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(threads.unwrap_or(0))
+        .stack_size(STACK_BYTES)
+        .thread_name(|index| format!("repalign-{index}"));
+    let pool = Arc::new(builder.build()?);
+    pools.push(Entry { process, threads, pool: pool.clone() });
+    Ok(pool)
+}

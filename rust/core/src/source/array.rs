@@ -1,0 +1,138 @@
+//! A strided array of any real type, in memory or mapped from a file.
+
+use bytemuck::Pod;
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use super::{Blocks, Source};
+use crate::linalg::Matrix;
+use crate::simd::vectorized;
+use crate::{Precision, Tile};
+
+/// The types that can be read in place, in the machine's byte order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dtype {
+    Float16,
+    Bfloat16,
+    Float32,
+    Float64,
+    Int8,
+    Int16,
+    Int32,
+    Int64,
+    Uint8,
+    Uint16,
+    Uint32,
+    Uint64,
+}
+
+/// Whatever keeps an array's memory alive.
+pub trait Bytes: Send + Sync {
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Pod + Send + Sync> Bytes for Vec<T> {
+    fn bytes(&self) -> &[u8] {
+        bytemuck::cast_slice(self)
+    }
+}
+
+pub struct Array {
+    pub memory: Box<dyn Bytes>,
+    pub dtype: Dtype,
+    pub shape: (usize, usize),
+    /// The byte at which the first row's first value starts.
+    pub origin: usize,
+    /// Bytes from one row to the next, and from one column to the next.
+    pub strides: (isize, isize),
+}
+
+impl Source {
+    /// Takes over values laid out row after row.
+    fn from_values<T: Pod + Send + Sync>(values: Vec<T>, dtype: Dtype, width: usize) -> Self {
+        let (shape, size) = ((values.len() / width, width), size_of::<T>() as isize);
+        Self::new(Array {
+            memory: Box::new(values),
+            dtype,
+            shape,
+            origin: 0,
+            strides: (width as isize * size, size),
+        })
+    }
+
+    /// Stores a matrix in the type that it will be multiplied in.
+    pub(crate) fn from_matrix(matrix: Matrix, precision: Precision) -> Self {
+        let width = matrix.width();
+        match precision {
+            Precision::Single => {
+                Self::from_values(matrix.values().iter().map(|&v| v as f32).collect(), Dtype::Float32, width)
+            }
+            Precision::Double => Self::from_values(matrix.into_values(), Dtype::Float64, width),
+        }
+    }
+}
+
+impl Array {
+    #[inline(always)]
+    fn offset(&self, row: usize, column: usize) -> usize {
+        self.origin.wrapping_add_signed(row as isize * self.strides.0 + column as isize * self.strides.1)
+    }
+
+    fn row_bytes(&self, row: usize, tile: &Tile, size: usize) -> &[u8] {
+        &self.memory.bytes()[self.offset(row, tile.columns.start)..][..tile.width() * size]
+    }
+
+    fn widen<T: Pod>(&self, tile: &Tile, out: &mut [f64], widen: impl Fn(T) -> f64) {
+        let size = size_of::<T>();
+        let value = |bytes: &[u8]| widen(bytemuck::pod_read_unaligned(bytes));
+        let rows = tile.rows.clone().zip(out.chunks_exact_mut(tile.width()));
+        if self.strides.1 == size as isize {
+            return vectorized!({
+                for (row, out) in rows {
+                    let stored = self.row_bytes(row, tile, size).chunks_exact(size_of::<T>());
+                    out.iter_mut().zip(stored).for_each(|(out, bytes)| *out = value(bytes));
+                }
+            });
+        }
+        let bytes = self.memory.bytes();
+        for (row, out) in rows {
+            for (column, out) in tile.columns.clone().zip(out) {
+                *out = value(&bytes[self.offset(row, column)..][..size]);
+            }
+        }
+    }
+
+    /// `half` converts a slice with one instruction for several values, but only a packed, aligned one.
+    fn widen_halves(&self, tile: &Tile, out: &mut [f64]) {
+        let aligned = (self.memory.bytes().as_ptr().addr() + self.origin).is_multiple_of(2);
+        if self.strides.1 != 2 || self.strides.0 % 2 != 0 || !aligned {
+            return self.widen(tile, out, f16::to_f64);
+        }
+        for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+            bytemuck::cast_slice::<u8, f16>(self.row_bytes(row, tile, 2)).convert_to_f64_slice(out);
+        }
+    }
+}
+
+impl Blocks for Array {
+    fn shape(&self) -> (usize, usize) {
+        self.shape
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        match self.dtype {
+            Dtype::Float16 => self.widen_halves(tile, out),
+            Dtype::Bfloat16 => self.widen(tile, out, |value: bf16| value.to_f32().into()),
+            Dtype::Float32 => self.widen::<f32>(tile, out, f64::from),
+            Dtype::Float64 => self.widen::<f64>(tile, out, f64::from),
+            Dtype::Int8 => self.widen::<i8>(tile, out, f64::from),
+            Dtype::Int16 => self.widen::<i16>(tile, out, f64::from),
+            Dtype::Int32 => self.widen::<i32>(tile, out, f64::from),
+            Dtype::Int64 => self.widen(tile, out, |value: i64| value as f64),
+            Dtype::Uint8 => self.widen::<u8>(tile, out, f64::from),
+            Dtype::Uint16 => self.widen::<u16>(tile, out, f64::from),
+            Dtype::Uint32 => self.widen::<u32>(tile, out, f64::from),
+            Dtype::Uint64 => self.widen(tile, out, |value: u64| value as f64),
+        }
+    }
+}

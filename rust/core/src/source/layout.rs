@@ -1,0 +1,102 @@
+//! Sources that rearrange other sources.
+
+use std::sync::Arc;
+
+use super::{Blocks, Source};
+use crate::Tile;
+
+impl Source {
+    /// The given rows, in the given order: a subset or a permutation.
+    pub(crate) fn pick_rows(&self, rows: Arc<[usize]>) -> Self {
+        Self::new(Picked { inner: self.clone(), rows })
+    }
+
+    pub(crate) fn transposed(&self) -> Self {
+        Self::new(Transposed(self.clone()))
+    }
+
+    /// This source's columns, followed by those of `right`.
+    pub(crate) fn beside(&self, right: &Source) -> Self {
+        Self::new(SideBySide { left: self.clone(), right: right.clone() })
+    }
+
+    /// The rows of `bands`, one band after another. All but the last are equally tall.
+    pub(crate) fn stack(bands: Vec<Source>) -> Self {
+        Self::new(Stacked(bands))
+    }
+}
+
+struct Picked {
+    inner: Source,
+    rows: Arc<[usize]>,
+}
+
+impl Blocks for Picked {
+    fn shape(&self) -> (usize, usize) {
+        (self.rows.len(), self.inner.width())
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        for (&row, out) in self.rows[tile.rows.clone()].iter().zip(out.chunks_exact_mut(tile.width())) {
+            self.inner.fill(&Tile::new(row..row + 1, tile.columns.clone()), out);
+        }
+    }
+}
+
+struct Transposed(Source);
+
+impl Blocks for Transposed {
+    fn shape(&self) -> (usize, usize) {
+        (self.0.width(), self.0.height())
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        self.0.scan(&tile.transposed(), |piece, values| {
+            for (column, values) in piece.rows.clone().zip(values.chunks_exact(piece.width())) {
+                let out = out[column - tile.columns.start..].iter_mut().step_by(tile.width());
+                out.zip(values).for_each(|(out, &value)| *out = value);
+            }
+        });
+    }
+}
+
+struct SideBySide {
+    left: Source,
+    right: Source,
+}
+
+impl Blocks for SideBySide {
+    fn shape(&self) -> (usize, usize) {
+        (self.left.height(), self.left.width() + self.right.width())
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        for (side, first) in [(&self.left, 0), (&self.right, self.left.width())] {
+            let (start, end) = (tile.columns.start.max(first), tile.columns.end.min(first + side.width()));
+            if start < end {
+                let piece = Tile::new(tile.rows.clone(), start - first..end - first);
+                side.pack(&piece, &mut out[start - tile.columns.start..], tile.width());
+            }
+        }
+    }
+}
+
+struct Stacked(Vec<Source>);
+
+impl Blocks for Stacked {
+    fn shape(&self) -> (usize, usize) {
+        let last = self.0.len() - 1;
+        (last * self.0[0].height() + self.0[last].height(), self.0[0].width())
+    }
+
+    fn fill(&self, tile: &Tile, mut out: &mut [f64]) {
+        let (step, mut row) = (self.0[0].height(), tile.rows.start);
+        while row < tile.rows.end {
+            let first = row / step * step;
+            let piece = Tile::new(row - first..step.min(tile.rows.end - first), tile.columns.clone());
+            let (head, tail) = out.split_at_mut(piece.area());
+            self.0[row / step].fill(&piece, head);
+            (out, row) = (tail, first + piece.rows.end);
+        }
+    }
+}

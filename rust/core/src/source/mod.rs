@@ -1,0 +1,113 @@
+//! Inputs as the engines see them: matrices with a row a sample, read a block at a time.
+//!
+//! Widening and preprocessing happen in float64 as a block is read, so no prepared copy has to exist and
+//! offsets are gone before anything is narrowed to float32.
+
+mod array;
+mod layout;
+mod transform;
+
+use std::sync::Arc;
+
+pub use array::{Array, Bytes, Dtype};
+
+use crate::linalg::{Matrix, Real};
+use crate::scratch::with_buffer;
+use crate::simd::vectorized;
+use crate::tile::spans;
+use crate::{Result, Task, Tile};
+
+/// Values read at once: few enough to stay in the first-level cache from one step to the next.
+const CACHED_VALUES: usize = 2048;
+
+/// Values that make one pass over the data worth a task of its own.
+pub(crate) const VALUES_PER_TASK: usize = 1 << 18;
+
+/// Anything that can give a rectangle of a matrix.
+pub trait Blocks: Send + Sync {
+    fn shape(&self) -> (usize, usize);
+
+    /// Writes the tile to `out`, row after row. The tile is not empty, and `out` is exactly its size.
+    fn fill(&self, tile: &Tile, out: &mut [f64]);
+}
+
+#[derive(Clone)]
+pub struct Source(Arc<dyn Blocks>);
+
+impl Source {
+    pub fn new(blocks: impl Blocks + 'static) -> Self {
+        Self(Arc::new(blocks))
+    }
+
+    pub fn height(&self) -> usize {
+        self.0.shape().0
+    }
+
+    pub fn width(&self) -> usize {
+        self.0.shape().1
+    }
+
+    pub(crate) fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        self.0.fill(tile, out);
+    }
+
+    pub(crate) fn fill_row(&self, row: usize, out: &mut [f64]) {
+        self.fill(&Tile::new(row..row + 1, 0..self.width()), out);
+    }
+
+    pub(crate) fn to_matrix(&self, tile: &Tile) -> Matrix {
+        let mut matrix = Matrix::zeros(tile.rows.len(), tile.width());
+        self.fill(tile, matrix.values_mut());
+        matrix
+    }
+
+    /// Shows `visit` the tile in pieces of whole rows, each fresh in the cache.
+    pub(crate) fn scan(&self, tile: &Tile, mut visit: impl FnMut(&Tile, &[f64])) {
+        let step = (CACHED_VALUES / tile.width()).max(1);
+        with_buffer(step * tile.width(), |buffer| {
+            for rows in spans(tile.rows.clone(), step) {
+                let piece = Tile::new(rows, tile.columns.clone());
+                let values = &mut buffer[..piece.area()];
+                self.fill(&piece, values);
+                visit(&piece, values);
+            }
+        });
+    }
+
+    /// Writes the tile to `out` in the type of a product, with rows `stride` apart.
+    pub(crate) fn pack<T: Real>(&self, tile: &Tile, out: &mut [T], stride: usize) {
+        self.scan(tile, |piece, values| {
+            let out = &mut out[(piece.rows.start - tile.rows.start) * stride..];
+            vectorized!({
+                for (row, packed) in values.chunks_exact(tile.width()).zip(out.chunks_mut(stride)) {
+                    packed.iter_mut().zip(row).for_each(|(packed, &value)| *packed = T::narrow(value));
+                }
+            });
+        });
+    }
+
+    /// Bands of whole rows, each worth a task.
+    pub(crate) fn bands(&self) -> impl Iterator<Item = Tile> + use<> {
+        let width = self.width();
+        spans(0..self.height(), VALUES_PER_TASK / width).map(move |rows| Tile::new(rows, 0..width))
+    }
+
+    /// All the values, row after row.
+    pub fn to_values(&self, task: &Task) -> Result<Vec<f64>> {
+        Ok(task.map(self.bands(), |band, _| Ok(self.to_matrix(&band).into_values()))?.concat())
+    }
+
+    /// `summary` of each row.
+    pub(crate) fn map_rows<R: Send>(
+        &self,
+        task: &Task,
+        summary: impl Fn(&[f64]) -> R + Sync,
+    ) -> Result<Vec<R>> {
+        let bands = task.map(self.bands(), |band, _| {
+            let mut results = Vec::with_capacity(band.rows.len());
+            self.scan(&band, |_, values| results.extend(values.chunks_exact(band.width()).map(&summary)));
+            Ok(results)
+        })?;
+        Ok(bands.into_iter().flatten().collect())
+    }
+}

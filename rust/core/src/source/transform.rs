@@ -1,0 +1,104 @@
+//! Sources that change another source's values as they are read.
+
+use super::{Blocks, Source};
+use crate::error::require;
+use crate::linalg::Matrix;
+use crate::product::Product;
+use crate::simd::vectorized;
+use crate::{Precision, Result, Task, Tile};
+
+impl Source {
+    /// (x − shift)·scale, column by column. Columns beyond the last shift and scale are left out.
+    pub fn affine_columns(&self, shift: Vec<f64>, scale: Vec<f64>) -> Result<Self> {
+        let fits = shift.len() == scale.len() && (1..=self.width()).contains(&scale.len());
+        require(fits, "there must be one shift and one scale for each column kept")?;
+        Ok(Self::new(AffineColumns { inner: self.clone(), shift, scale }))
+    }
+
+    /// (x − shift)·scale, row by row.
+    pub fn affine_rows(&self, shift: Vec<f64>, scale: Vec<f64>) -> Result<Self> {
+        let fits = shift.len() == self.height() && scale.len() == self.height();
+        require(fits, "there must be one shift and one scale for each row")?;
+        Ok(Self::new(AffineRows { inner: self.clone(), shift, scale }))
+    }
+
+    /// X − BBᵀX: what remains after regressing each column on the orthonormal columns of `basis`.
+    pub fn residual(&self, basis: &Source, task: &Task) -> Result<Self> {
+        crate::shared_rows([self.height(), basis.height()])?;
+        let loadings = Product::cross(basis, self, Precision::Double).to_matrix(task)?;
+        let basis = basis.to_matrix(&Tile::new(0..basis.height(), 0..basis.width()));
+        Ok(Self::new(Residual { inner: self.clone(), basis, loadings }))
+    }
+}
+
+struct AffineColumns {
+    inner: Source,
+    shift: Vec<f64>,
+    scale: Vec<f64>,
+}
+
+impl Blocks for AffineColumns {
+    fn shape(&self) -> (usize, usize) {
+        (self.inner.height(), self.scale.len())
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        self.inner.fill(tile, out);
+        let (shift, scale) = (&self.shift[tile.columns.clone()], &self.scale[tile.columns.clone()]);
+        vectorized!({
+            for row in out.chunks_exact_mut(tile.width()) {
+                for ((value, shift), scale) in row.iter_mut().zip(shift).zip(scale) {
+                    *value = (*value - shift) * scale;
+                }
+            }
+        });
+    }
+}
+
+struct AffineRows {
+    inner: Source,
+    shift: Vec<f64>,
+    scale: Vec<f64>,
+}
+
+impl Blocks for AffineRows {
+    fn shape(&self) -> (usize, usize) {
+        (self.inner.height(), self.inner.width())
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        self.inner.fill(tile, out);
+        vectorized!({
+            for (row, values) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+                let (shift, scale) = (self.shift[row], self.scale[row]);
+                values.iter_mut().for_each(|value| *value = (*value - shift) * scale);
+            }
+        });
+    }
+}
+
+struct Residual {
+    inner: Source,
+    basis: Matrix,
+    loadings: Matrix,
+}
+
+impl Blocks for Residual {
+    fn shape(&self) -> (usize, usize) {
+        (self.inner.height(), self.inner.width())
+    }
+
+    // Not a matrix product, whose rounding would make a value depend on the tile that it is read in.
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        self.inner.fill(tile, out);
+        vectorized!({
+            for (row, values) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+                for (weight, loadings) in self.basis.row(row).iter().zip(self.loadings.rows()) {
+                    for (value, loading) in values.iter_mut().zip(&loadings[tile.columns.clone()]) {
+                        *value -= weight * loading;
+                    }
+                }
+            }
+        });
+    }
+}
