@@ -1,0 +1,104 @@
+"""Inputs and assertions that the tests share."""
+
+import warnings
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import reference
+import repalign as ra
+from repalign import _pairwise
+
+GOLDEN = Path(__file__).parent / "golden"
+ROOT = Path(__file__).parent.parent
+
+TOLERANCE = {np.float32: 1e-5, np.float64: 1e-8}
+both_precisions = pytest.mark.parametrize("dtype", list(TOLERANCE), ids=lambda dtype: dtype.__name__)
+
+# Parameters that change a measure's properties or its path through the engines.
+VARIANTS = [
+    *ra.catalog(),
+    "hsic:debiased=true",
+    "hsic:kernel=rbf",
+    "hsic:kernel=precomputed",
+    "cka:debiased=true",
+    "cka:kernel=rbf,bandwidth=0.5",
+    "cka:kernel=rbf,debiased=true",
+    "cka:kernel=precomputed",
+    "cka:kernel=precomputed,debiased=true",
+    "gulp:lam=0.0",
+    "gulp:squared=true",
+    "svcca:components=3",
+    "svcca:variance=1.0",
+    "angular_shape:alpha=0.0",
+    "angular_shape:alpha=0.5",
+    "mutual_knn:metric=euclidean",
+    "jaccard:k=3,metric=euclidean",
+    "rank_similarity:metric=euclidean",
+    "second_order_cosine:metric=euclidean",
+    "second_order_cosine:on=similarity",
+]
+MEASURES = [ra.measure(text) for text in VARIANTS]
+
+
+def each_measure(where=lambda m: True):
+    return pytest.mark.parametrize("m", [m for m in MEASURES if where(m)], ids=str)
+
+
+def on_features(m):
+    return m.input_kind == "features"
+
+
+def layers(widths, rows=60, seed=0, dtype=np.float64, drift=0.6):
+    """Related layers, each with a decaying spectrum and an offset."""
+    rng = np.random.default_rng(seed)
+    depth = max(widths) + 2
+    state, made = rng.standard_normal((rows, depth)), []
+    for width in widths:
+        state = np.sqrt(1 - drift**2) * state + drift * rng.standard_normal(state.shape)
+        mixed = (state * np.arange(1, depth + 1) ** -0.5) @ rng.standard_normal((depth, width))
+        layer = np.tanh(mixed / 2)
+        made.append((layer / layer.std(axis=0) * rng.uniform(0.4, 0.5, width) + 0.2).astype(dtype))
+    return made
+
+
+def as_kind(m, x):
+    """What the measure takes in place of the features x."""
+    if m.input_kind == "gram":
+        return (x.astype(float) @ x.T.astype(float)).astype(x.dtype)
+    return x
+
+
+def by_definition(m, x, y):
+    return getattr(reference, m.name)(np.asarray(x, dtype=float), np.asarray(y, dtype=float), **m.parameters)
+
+
+def near(expected, tolerance):
+    """The promised accuracy: `tolerance` times the larger of 1 and the value."""
+    return pytest.approx(expected, rel=tolerance, abs=tolerance)
+
+
+@contextmanager
+def unwarned():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ra.ReliabilityWarning)
+        yield
+
+
+def score(m, x, y):
+    with unwarned():
+        return ra.measure(m)(x, y)
+
+
+def grid(xs, ys, m, **options):
+    with unwarned():
+        return np.asarray(ra.pairwise(xs, ys, m, **options))
+
+
+def forced_route(route):
+    make = _pairwise.make_context
+    return mock.patch.object(_pairwise, "make_context", lambda *given: replace(make(*given), route=route))

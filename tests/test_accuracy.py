@@ -1,0 +1,103 @@
+"""The promised accuracy, on inputs chosen to defeat float32."""
+
+import numpy as np
+import pytest
+
+import reference
+import repalign as ra
+from support import (
+    TOLERANCE,
+    both_precisions,
+    by_definition,
+    each_measure,
+    forced_route,
+    grid,
+    layers,
+    near,
+    on_features,
+    score,
+)
+
+
+def is_distance(m):
+    return on_features(m) and not m.higher_is_similar
+
+
+@each_measure(is_distance)
+@pytest.mark.parametrize("step", [1e-2, 1e-3, 1e-4, 1e-6])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-8)])
+def test_consecutive_checkpoints(m, step, dtype, tolerance):
+    x, change = layers((24, 24), rows=200, drift=1)
+    x, y = x.astype(dtype), (x + step * change).astype(dtype)
+    assert score(m, x, y) == near(by_definition(m, x, y), tolerance)
+
+
+def with_outlier(x, rng):
+    x[7] *= 300
+    return x
+
+
+def with_sparse_dominant_unit(x, rng):
+    x[:, 0] = 200 * (rng.random(len(x)) < 0.02)
+    return x
+
+
+def with_spectrum(x, values):
+    u, _, vt = np.linalg.svd(reference.centred(x), full_matrices=False)
+    return 10 * u * values @ vt + 0.1
+
+
+HARD = {
+    "outlier row": with_outlier,
+    "sparse dominant unit": with_sparse_dominant_unit,
+    "one-hot": lambda x, rng: np.eye(x.shape[1])[x.argmax(axis=1)] + 0.25,
+    "low rank": lambda x, rng: np.round(8 * x[:, :3]) @ rng.integers(-3, 4, (3, x.shape[1])) + 0.5,
+    "ill-conditioned": lambda x, rng: with_spectrum(x, np.geomspace(1, 2e-5, x.shape[1])),
+    "tight clusters": lambda x, rng: x[np.arange(len(x)) % 4] + 1e-4 * x,
+}
+
+
+@each_measure(on_features)
+@both_precisions
+@pytest.mark.parametrize("kind", HARD)
+def test_hard_distributions(m, dtype, kind):
+    rng = np.random.default_rng(5)
+    x, y = layers((20, 14), rows=300)
+    x, y = HARD[kind](x, rng).astype(dtype), y.astype(dtype)
+    assert score(m, x, y) == near(by_definition(m, x, y), TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("m", ["cka", "cka:debiased=true", "gulp", "cca_r2", "kernel_alignment"])
+@pytest.mark.parametrize("route", ["feature", "sample"])
+@pytest.mark.parametrize("kind", HARD)
+def test_hard_distributions_by_either_route(m, route, kind):
+    rng = np.random.default_rng(6)
+    x, y = (HARD[kind](z, rng).astype(np.float32) for z in layers((20, 14), rows=300))
+    with forced_route(route):
+        assert grid([x], [y], m)[0, 0] == near(by_definition(ra.measure(m), x, y), 1e-5)
+
+
+def test_layer_norm_leaves_no_phantom_direction():
+    [x] = layers((48,), rows=300)
+    normed = ((x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)).astype(np.float32)
+    assert ra.describe([normed])["0"].rank == 47
+    assert ra.gulp(normed, normed[:, ::-1], lam=0) < 1e-6
+
+
+def test_rtol_moves_the_rank_cut():
+    x, y = layers((6, 6), rows=100)
+    x = with_spectrum(x, [1, 1, 1, 1e-3, 1e-8, 1e-11])
+    found = [score(ra.measure("cca", rtol=rtol), x, y) for rtol in (1e-2, 1e-6, 1e-10)]
+    assert found == near([reference.cca(x, y, rtol) for rtol in (1e-2, 1e-6, 1e-10)], 1e-6)
+    assert len(set(np.round(found, 3))) == 3
+
+
+def test_long_float32_sums_do_not_drift():
+    x, y = layers((4, 3), rows=1_000_000, dtype=np.float32)
+    assert ra.bures(x, y) == near(reference.bures(x.astype(float), y.astype(float)), 1e-6)
+
+
+def test_a_score_beyond_float64_is_an_error_and_not_an_infinity():
+    x, y = layers((5, 5))
+    with pytest.raises(ra.UndefinedError, match="too large"):
+        ra.hsic(1e200 * x, 1e200 * y)

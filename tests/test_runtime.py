@@ -1,0 +1,103 @@
+"""Threads, forks, Ctrl-C and progress."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import repalign as ra
+from repalign import _native
+from support import layers
+
+on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+# Its RBF kernels would take hours, so only an interruption can end it.
+ENDLESS = "x = np.random.default_rng(0).random((3_000_000, 8), dtype=np.float32)"
+
+
+def run(script):
+    whole = "import os, signal, threading, numpy as np, repalign as ra\n" + textwrap.dedent(script)
+    done = subprocess.run([sys.executable, "-c", whole], capture_output=True, text=True, timeout=120, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@on_posix
+def test_a_forked_child_can_compute():
+    output = run("""
+        x, y = np.random.default_rng(0).random((2, 900, 40))
+        before = ra.cka(x, y, kernel="rbf")
+        if os.fork() == 0:
+            os._exit(0 if ra.cka(x, y, kernel="rbf") == before else 1)
+        print(os.wait()[1], ra.cka(x, y, kernel="rbf") == before)
+    """)
+    assert output == "0 True\n"
+
+
+@on_posix
+@pytest.mark.parametrize("m", ["cka:kernel=rbf", "distance_correlation", "jaccard"])
+def test_ctrl_c_stops_the_work_and_frees_the_pool(m):
+    # The timer is Python code, so it can only fire if the GIL is released.
+    output = run(f"""
+        {ENDLESS}
+        threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            ra.pairwise([x], None, "{m}")
+        except KeyboardInterrupt:
+            print("stopped", ra.jaccard(x[:50], x[:50]))
+    """)
+    assert output == "stopped 1.0\n"
+
+
+def test_python_threads_can_share_a_representation():
+    x, *ys = layers([20] * 7, rows=400)
+    shared, gate = ra.Representation(x), threading.Barrier(len(ys))
+
+    def compare(y):
+        gate.wait()
+        return ra.gulp(shared, y)
+
+    with ThreadPoolExecutor(len(ys)) as pool:
+        assert list(pool.map(compare, ys)) == [ra.gulp(x, y) for y in ys]
+
+
+@pytest.mark.parametrize(("progress", "is_shown"), [(True, True), (False, False), (None, False)])
+def test_a_bar_names_the_measure_when_asked_for(progress, is_shown, capsys):
+    ra.pairwise(layers((5, 5)), None, "procrustes", progress=progress)
+    captured = capsys.readouterr()
+    assert ("procrustes: " in captured.err) == is_shown
+    assert captured.out == ""
+
+
+def test_progress_ends_at_one():
+    reports = []
+    runner = _native.Runner(2, 2**30, lambda stage, done: reports.append(done))
+    _native.spectra(runner, [_native.Source(x) for x in layers((40, 50), rows=900)], 1e-6, True)
+    assert reports == sorted(reports)
+    assert reports[-1] == pytest.approx(1)
+
+
+def test_a_panic_becomes_an_exception_and_the_pool_survives():
+    runner, x = _native.Runner(2, 2**30, None), layers((5,))[0]
+    with pytest.raises(RuntimeError, match="internal error"):
+        _native.align(runner, [_native.Kernel.linear(_native.Source(x))], [(0, 9)], True, None)
+    assert ra.pairwise([x], threads=2)["cka"] == pytest.approx(np.ones((1, 1)))
+
+
+@pytest.mark.parametrize("memory", [10**6, 2e9, "2GB", "1.5 GiB", "300mb"])
+def test_memory_is_bytes_or_text(memory):
+    xs = layers((5, 5))
+    assert ra.pairwise(xs, memory=memory)["cka"] == pytest.approx(ra.pairwise(xs)["cka"])
+
+
+@pytest.mark.parametrize(
+    "option", [{"memory": "lots"}, {"memory": 0}, {"memory": -5}, {"threads": 0}, {"threads": 1.5}], ids=str
+)
+def test_bad_limits_are_named(option):
+    with pytest.raises(ra.InputError, match=f"{next(iter(option))} must be"):
+        ra.pairwise(layers((5, 5)), **option)

@@ -1,0 +1,37 @@
+"""PyTorch tensors as inputs."""
+
+import pytest
+
+import reference
+import repalign as ra
+from support import layers, near
+
+torch = pytest.importorskip("torch")
+
+DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "int32"])
+def test_tensors_are_read_exactly(device, dtype):
+    x, y = (torch.tensor(8 * z).to(getattr(torch, dtype)).to(device) for z in layers((12, 6)))
+    assert ra.cka(x, y) == near(reference.cka(x.double().cpu().numpy(), y.double().cpu().numpy()), 1e-5)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_tensor_with_grad_keeps_it(device):
+    x, y = layers((12, 6))
+    tensor = torch.tensor(x.T, requires_grad=True, device=device)
+    assert ra.procrustes((2 * tensor).T, y) == near(reference.procrustes(x, y), 1e-8)
+    assert tensor.requires_grad
+
+
+def test_a_tuple_of_hidden_states_is_a_collection():
+    states = layers((12, 12, 12))
+    assert ra.pairwise(tuple(map(torch.tensor, states)))["cka"] == near(ra.pairwise(states)["cka"], 1e-12)
+
+
+@pytest.mark.parametrize(("make", "message"), [(torch.Tensor.to_sparse, "sparse"), (lambda t: t.to("meta"), "meta")])
+def test_tensors_without_plain_values_are_refused(make, message):
+    with pytest.raises(ra.InputError, match=message):
+        ra.cka(make(torch.eye(9)), torch.eye(9))
