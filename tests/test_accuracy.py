@@ -25,11 +25,12 @@ def is_distance(m):
 
 @each_measure(is_distance)
 @pytest.mark.parametrize("step", [1e-2, 1e-3, 1e-4, 1e-6])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-5), (np.float64, 1e-8)])
-def test_consecutive_checkpoints(m, step, dtype, tolerance):
+@both_precisions
+def test_consecutive_checkpoints(m, step, dtype):
     x, change = layers((24, 24), rows=200, drift=1)
-    x, y = x.astype(dtype), (x + step * change).astype(dtype)
-    assert score(m, x, y) == near(by_definition(m, x, y), tolerance)
+    # The promise for a distance in the data's own units is relative to the inputs' norm.
+    x, y = (reference.unit(z).astype(dtype) for z in (x, x + step * change))
+    assert score(m, x, y) == near(by_definition(m, x, y), TOLERANCE[dtype])
 
 
 def with_outlier(x, rng):
@@ -42,6 +43,12 @@ def with_sparse_dominant_unit(x, rng):
     return x
 
 
+def one_hot(x, rng):
+    """Classes of different sizes, so that the leading components are unique."""
+    sizes_1_3_5 = np.sqrt(x[:, 0].argsort().argsort()).astype(int)
+    return np.eye(x.shape[1])[np.minimum(sizes_1_3_5, x.shape[1] - 1)] + 0.25
+
+
 def with_spectrum(x, values):
     u, _, vt = np.linalg.svd(reference.centred(x), full_matrices=False)
     return 10 * u * values @ vt + 0.1
@@ -50,7 +57,7 @@ def with_spectrum(x, values):
 HARD = {
     "outlier row": with_outlier,
     "sparse dominant unit": with_sparse_dominant_unit,
-    "one-hot": lambda x, rng: np.eye(x.shape[1])[x.argmax(axis=1)] + 0.25,
+    "one-hot": one_hot,
     "low rank": lambda x, rng: np.round(8 * x[:, :3]) @ rng.integers(-3, 4, (3, x.shape[1])) + 0.5,
     "ill-conditioned": lambda x, rng: with_spectrum(x, np.geomspace(1, 2e-5, x.shape[1])),
     "tight clusters": lambda x, rng: x[np.arange(len(x)) % 4] + 1e-4 * x,

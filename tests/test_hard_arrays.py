@@ -101,11 +101,11 @@ def test_plain_cka_warns_when_chance_alone_would_be_high():
     assert abs(ra.cka(x, y, debiased=True)) < 0.1
 
 
-@pytest.mark.parametrize("name", ["cca", "cca_r2", "pwcca", "svcca"])
+@pytest.mark.parametrize("name", ["cca", "cca_r2", "pwcca", "svcca:variance=0.9999"])
 def test_cca_warns_when_its_correlations_are_forced(name):
     x, y = np.random.default_rng(0).standard_normal((2, 20, 50))
     with pytest.warns(ra.ReliabilityWarning, match="canonical correlations are 1 for any data"):
-        assert ra.measure(name)(x, y) > 0.95
+        assert ra.measure(name)(x, y) == near(1, 1e-8)
 
 
 def test_one_dominant_unit_warns_and_names_the_remedy():

@@ -6,11 +6,14 @@ use std::sync::Mutex;
 use crate::linalg::{Matrix, Part, Real, View, multiply_into, view};
 use crate::scratch::with_buffer;
 use crate::simd::{self, vectorized};
-use crate::tile::{even_step, halves, spans};
+use crate::tile::{even_spans, even_step, halves, spans};
 use crate::{Result, Source, Task, Tile};
 
 /// The longest side of a tile, unless memory is short.
 pub(crate) const EDGE: usize = 384;
+
+/// The most terms that one matrix product adds in a row. Its rounding error grows with this.
+pub(crate) const CHAIN: usize = 384;
 
 /// Terms added up in the product's own type before the total moves to float64.
 const RUN: usize = 1024;
@@ -45,11 +48,11 @@ pub enum Space {
 }
 
 impl Space {
-    /// Terms multiplied at once. faer reads its right-hand side in place, so strided panels must be short.
-    pub(crate) fn panel_depth(self) -> usize {
+    /// Terms read at once. Sources read long rows fastest, but faer needs strided panels to be short.
+    fn read_depth(self) -> usize {
         match self {
             Self::Feature => 128,
-            Self::Sample => 256,
+            Self::Sample => RUN,
         }
     }
 }
@@ -157,12 +160,12 @@ impl<'a> Product<'a> {
         out: &mut [f64],
         task: &Task,
     ) -> Result<()> {
-        let depth = even_step(terms.len(), self.space.panel_depth());
         with_buffer(out.len(), |partial: &mut [T]| {
-            for run in spans(terms.clone(), RUN / depth * depth) {
+            for run in spans(terms.clone(), even_step(terms.len(), RUN)) {
                 task.check()?;
                 partial.fill(T::narrow(0.0));
-                spans(run.clone(), depth).for_each(|terms| self.add_panels(tile, terms, partial));
+                let read = even_step(run.len(), self.space.read_depth());
+                spans(run.clone(), read).for_each(|terms| self.add_panels(tile, terms, partial));
                 let carried = run.start > terms.start;
                 vectorized!({
                     for (total, &term) in out.iter_mut().zip(&*partial) {
@@ -175,12 +178,18 @@ impl<'a> Product<'a> {
     }
 
     fn add_panels<T: Real>(&self, tile: &Tile, terms: Range<usize>, total: &mut [T]) {
+        let mut multiply = |part, left: View<T>, right: View<T>| {
+            for chain in even_spans(left.ncols(), CHAIN) {
+                let [left, right] = [left, right].map(|panel| panel.subcols(chain.start, chain.len()));
+                multiply_into(total, part, left, right.transpose());
+            }
+        };
         self.with_panel(self.left, tile.rows.clone(), terms.clone(), |left| {
             if self.part == Part::Upper && tile.is_diagonal() {
-                return multiply_into(total, Part::Upper, left, left.transpose());
+                return multiply(Part::Upper, left, left);
             }
             self.with_panel(self.right, tile.columns.clone(), terms, |right| {
-                multiply_into(total, Part::Whole, left, right.transpose());
+                multiply(Part::Whole, left, right)
             });
         });
     }
@@ -215,7 +224,7 @@ pub(crate) fn padded<T>(len: usize) -> usize {
 /// X·Wᵀ for some rows of X, in float64.
 pub(crate) fn project_rows(source: &Source, rows: Range<usize>, directions: &Matrix) -> Matrix {
     let mut projected = Matrix::zeros(rows.len(), directions.height());
-    for terms in spans(0..source.width(), Space::Sample.panel_depth()) {
+    for terms in spans(0..source.width(), CHAIN) {
         let stride = padded::<f64>(terms.len());
         with_buffer(rows.len() * stride, |values| {
             source.pack(&Tile::new(rows.clone(), terms.clone()), values, stride);

@@ -6,11 +6,11 @@ use std::sync::Mutex;
 use super::shortlist::{Judge, Shortlist};
 use super::{Metric, Neighbours};
 use crate::error::require;
-use crate::product::EDGE;
+use crate::product::{CHAIN, EDGE};
 use crate::scratch::with_buffer;
 use crate::simd::vectorized;
 use crate::tile::{even_spans, even_step};
-use crate::{Points, Precision, Result, Space, Task, Tile};
+use crate::{Points, Precision, Result, Task, Tile};
 
 /// Entries tested against their cutoffs at once. Nearly all such groups hold no candidate.
 const GROUP: usize = 16;
@@ -19,8 +19,8 @@ pub fn nearest(points: &Points, k: usize, metric: Metric, task: &Task) -> Result
     let count = points.count();
     require((1..count).contains(&k), "k must be at least 1 and less than the number of rows")?;
     require(u32::try_from(count).is_ok(), "there are too many rows to list neighbours")?;
-    // A rounding for each term of a panel, and a few more for narrowing the rows and adding up the panels.
-    let roundings = points.width().min(Space::Sample.panel_depth()) + 16;
+    // A rounding for each term of a chain, and a few more for narrowing the rows and adding up the chains.
+    let roundings = points.width().min(CHAIN) + 16;
     let judge = Judge { points, k, metric, slack: roundings as f64 * f64::from(f32::EPSILON) / 2.0 };
 
     let step = even_step(count, EDGE);
