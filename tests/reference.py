@@ -1,4 +1,4 @@
-"""Each measure as its definition reads: float64, whole n×n matrices, no shared work, nothing from repalign."""
+"""Each measure as its definition reads: float64, whole n×n matrices, nothing from repalign."""
 
 import numpy as np
 from numpy.linalg import norm
@@ -51,7 +51,9 @@ def unbiased_hsic(a, b):
 
 def hsic(x, y, kernel="linear", bandwidth=1.0, debiased=False):
     a, b = gram(x, kernel, bandwidth), gram(y, kernel, bandwidth)
-    return unbiased_hsic(a, b) if debiased else np.sum(double_centred(a) * double_centred(b)) / (len(x) - 1) ** 2
+    return (
+        unbiased_hsic(a, b) if debiased else np.sum(double_centred(a) * double_centred(b)) / (len(x) - 1) ** 2
+    )
 
 
 def cka(x, y, **options):

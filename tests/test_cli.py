@@ -29,7 +29,9 @@ def run(line):
 
 
 def test_compare_prints_saves_and_draws(tmp_path):
-    result = run("compare a.npz b.safetensors -m cka -m gulp:lam=0.1 --preprocess standardize -o s.csv --plot s.png")
+    result = run(
+        "compare a.npz b.safetensors -m cka -m gulp:lam=0.1 --preprocess standardize -o s.csv --plot s.png"
+    )
     assert result.exit_code == 0
     expected = reference.gulp(B / B.std(axis=0), C / C.std(axis=0), lam=0.1)
     assert f"late   {expected:.3f}" in result.stdout
@@ -90,7 +92,9 @@ def test_measures_lists_the_catalogue_and_describes_one():
 def test_the_demo_needs_no_extra_and_gives_no_warning():
     without_extras = "import sys; sys.modules.update(dict.fromkeys(['matplotlib', 'pandas', 'torch']))"
     script = f"{without_extras}; from repalign._cli import main; main()"
-    done = subprocess.run([sys.executable, "-W", "error", "-c", script, "demo"], capture_output=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-W", "error", "-c", script, "demo"], capture_output=True, check=True
+    )
     assert done.stderr == b""
     assert b"standardised" in done.stdout
     assert b"bert/12" in done.stdout

@@ -53,7 +53,9 @@ def close_calls(rng):
 POINTS = {
     "ordinary": lambda rng: rng.standard_normal((900, 70), dtype=np.float32),
     "far from the origin": lambda rng: rng.standard_normal((500, 30), dtype=np.float32) + np.float32(1000),
-    "tight clusters": lambda rng: rng.standard_normal((5, 20))[np.arange(600) % 5] + 1e-7 * rng.random((600, 20)),
+    "tight clusters": lambda rng: (
+        rng.standard_normal((5, 20))[np.arange(600) % 5] + 1e-7 * rng.random((600, 20))
+    ),
     "a lattice": lambda rng: rng.integers(1, 4, (800, 4)),
     "close calls": close_calls,
     "wide": lambda rng: rng.random((60, 5000), dtype=np.float32),

@@ -75,7 +75,9 @@ def test_an_npz_is_read_one_member_at_a_time(tmp_path):
 @pytest.mark.parametrize("kept", [0, 20, 500])
 def test_a_cut_off_file_is_named(suffix, kept, tmp_path):
     path = tmp_path / f"m{suffix}"
-    {".npy": np.save, ".npz": np.savez, ".safetensors": lambda to, x: save_file({"x": x}, to)}[suffix](path, A)
+    {".npy": np.save, ".npz": np.savez, ".safetensors": lambda to, x: save_file({"x": x}, to)}[suffix](
+        path, A
+    )
     path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(ra.InputError, match=f"cannot read .*m{suffix}"):
         dict(ra.load(path))

@@ -78,7 +78,9 @@ def test_a_custom_measure_gets_preprocessed_inputs_beside_built_in_ones():
 
 def test_a_symmetric_custom_measure_is_called_for_half_of_the_grid():
     calls = []
-    count = ra.custom_measure(lambda x, y: calls.append(1) or 1, "count", higher_is_similar=True, symmetric=True)
+    count = ra.custom_measure(
+        lambda x, y: calls.append(1) or 1, "count", higher_is_similar=True, symmetric=True
+    )
     assert ra.pairwise(layers((5, 5, 5)), None, count)["count"].sum() == 9
     assert len(calls) == 6
 

@@ -61,7 +61,9 @@ def test_bad_collections_are_explained(xs, message):
 
 
 def test_a_shape_mismatch_raises_before_any_work(calls):
-    with pytest.raises(ra.InputError, match=r"xs\[0\] has shape \(60, 6\) and ys\['short'\] has shape \(59, 8\)"):
+    with pytest.raises(
+        ra.InputError, match=r"xs\[0\] has shape \(60, 6\) and ys\['short'\] has shape \(59, 8\)"
+    ):
         ra.pairwise([A, B], {"short": C[1:]})
     assert not calls
 

@@ -30,7 +30,9 @@ def test_a_panel_for_each_measure_and_model_with_one_scale_a_measure():
     a, b, c, d = layers((5, 5, 5, 5))
     scores = ra.pairwise({"m": {0: a, 1: b}}, {"p": {0: a, 1: c}, "q": {0: b, 1: d}}, ["cka", "gulp"])
     drawn = panels(scores.plot())
-    assert [(ax.get_title(), ax.get_xlabel()) for ax in drawn] == [(m, model) for m in scores for model in "pq"]
+    assert [(ax.get_title(), ax.get_xlabel()) for ax in drawn] == [
+        (m, model) for m in scores for model in "pq"
+    ]
     assert [ax.images[0].get_clim() for ax in drawn[:2]] == [(scores["cka"].min(), scores["cka"].max())] * 2
     np.testing.assert_array_equal(drawn[3].images[0].get_array(), scores["gulp"][:, 2:])
 

@@ -43,15 +43,21 @@ STEPS = {
 def test_a_step_is_its_definition(step, name, dtype):
     preprocess, apply = STEPS[step]
     x, y = layers((9, 7), dtype=dtype)
-    expected = near(getattr(reference, name)(apply(x.astype(float)), apply(y.astype(float))), TOLERANCE[dtype])
+    expected = near(
+        getattr(reference, name)(apply(x.astype(float)), apply(y.astype(float))), TOLERANCE[dtype]
+    )
     assert grid([x], [y], name, preprocess=preprocess)[0, 0] == expected
-    assert grid([ra.Representation(x, preprocess)], [ra.Representation(y, preprocess)], name)[0, 0] == expected
+    assert (
+        grid([ra.Representation(x, preprocess)], [ra.Representation(y, preprocess)], name)[0, 0] == expected
+    )
 
 
 def test_a_representations_own_steps_come_first_and_are_recorded():
     x, y = layers((9, 7))
     scores = ra.pairwise([ra.Representation(x, "unit_rows")], [y], preprocess="standardize")
-    assert scores["cka"][0, 0] == near(reference.cka(standardised(reference.unit_rows(x)), standardised(y)), 1e-8)
+    assert scores["cka"][0, 0] == near(
+        reference.cka(standardised(reference.unit_rows(x)), standardised(y)), 1e-8
+    )
     assert scores.preprocess == ["standardize"]
 
 

@@ -22,7 +22,9 @@ ENDLESS = "x = np.random.default_rng(0).random((3_000_000, 8), dtype=np.float32)
 
 def run(script):
     whole = "import os, signal, threading, numpy as np, repalign as ra\n" + textwrap.dedent(script)
-    done = subprocess.run([sys.executable, "-c", whole], capture_output=True, text=True, timeout=120, check=False)
+    done = subprocess.run(
+        [sys.executable, "-c", whole], capture_output=True, text=True, timeout=120, check=False
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -57,7 +57,10 @@ def test_format_1_still_opens(suffix):
 def test_the_csv_is_tidy_and_its_labels_are_no_formulas(tmp_path):
     ra.Scores.from_matrix([[-0.5]], "cka", ["=SUM(A1)"], ["@b"]).save(tmp_path / "s.csv")
     with (tmp_path / "s.csv").open(newline="") as file:
-        assert list(csv.reader(file)) == [["measure", "row", "column", "value"], ["cka", "'=SUM(A1)", "'@b", "-0.5"]]
+        assert list(csv.reader(file)) == [
+            ["measure", "row", "column", "value"],
+            ["cka", "'=SUM(A1)", "'@b", "-0.5"],
+        ]
 
 
 CLEAN = "measure,row,column,value\ncka,a,u,0.25\ncka,a,v,0.5\n"

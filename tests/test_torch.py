@@ -31,7 +31,9 @@ def test_a_tuple_of_hidden_states_is_a_collection():
     assert ra.pairwise(tuple(map(torch.tensor, states)))["cka"] == near(ra.pairwise(states)["cka"], 1e-12)
 
 
-@pytest.mark.parametrize(("make", "message"), [(torch.Tensor.to_sparse, "sparse"), (lambda t: t.to("meta"), "meta")])
+@pytest.mark.parametrize(
+    ("make", "message"), [(torch.Tensor.to_sparse, "sparse"), (lambda t: t.to("meta"), "meta")]
+)
 def test_tensors_without_plain_values_are_refused(make, message):
     with pytest.raises(ra.InputError, match=message):
         ra.cka(make(torch.eye(9)), torch.eye(9))

@@ -93,7 +93,7 @@ def nearest(runner: Runner, inputs: Sequence[Points], k: int, cosine: bool) -> l
 def align(
     runner: Runner, kernels: Sequence[Kernel], pairs: _Pairs, double: bool, route: _Route | None
 ) -> tuple[dict[str, tuple[_Vector, _Vector, _Vector]], _Vector, _Route]:
-    """By centring: the pairs' inner products, the inputs' own, and their errors. Then traces, and the route."""
+    """By centring: the pairs' inner products, the inputs' own, and their errors. Then traces and route."""
 
 def squared_kernel_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
 def nuclear_norms(

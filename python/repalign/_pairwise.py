@@ -36,14 +36,17 @@ def pairwise(
         preprocess: A step or a list of steps for every input, after any that a Representation has of its own:
             "center", "standardize", "unit_rows", `drop_components(k)` or `regress_out(covariates)`.
         threads: By default, every core that the process may use.
-        memory: Bytes, or text such as "2GB", for the buffers that stand in for n×n matrices. By default 1 GiB.
-            Inputs and the views prepared from them are not counted.
+        memory: Bytes, or text such as "2GB", for the buffers that stand in for n×n matrices. By default
+            1 GiB. Inputs and the views prepared from them are not counted.
         progress: Whether to show a bar. By default, on a terminal or in a notebook after two seconds.
 
     >>> import numpy as np, repalign as ra
     >>> x = np.sin(np.arange(1600).reshape(200, 8) ** 2)
     >>> ra.pairwise({"linear": x, "relu": np.maximum(x, 0)}, {"tanh": np.tanh(x), "abs": abs(x)})
-    TODO
+    cka (higher is more similar; * marks each row's best match)
+             tanh     abs
+    linear  0.996*  0.056
+    relu    0.839*  0.216
     """
     chosen, steps = as_measures(measures), as_steps(preprocess)
     rows = as_entries(xs, "xs", steps)

@@ -69,7 +69,7 @@ def _convert(subject: str, given: object, annotation: Any) -> Value:
         if float in choices:
             return float(value)
         if int in choices and float(value).is_integer():
-            return math.floor(value)
+            return int(float(value))
     wanted = {bool: "true or false", int: "a whole number", float: "a finite number"}[choices[0]]
     raise InputError(f"{subject} must be {wanted}, not {given!r}")
 

@@ -88,8 +88,8 @@ def _read_entries(path: Path, steps: tuple[Step, ...], *, stacked: bool) -> list
         name, array = str(path) if len(members) == 1 else f"{path}[{member.name!r}]", member.read()
         if len(members) == 1 and array.ndim > 2 and not stacked:
             click.echo(
-                f"Note: {path} has shape {array.shape} and is read as one representation of {len(array)} samples; "
-                "if its first axis counts layers, add --stacked",
+                f"Note: {path} has shape {array.shape} and is read as one representation of {len(array)} "
+                "samples; if its first axis counts layers, add --stacked",
                 err=True,
             )
         entries.append(Entry(as_input(array, name, steps), name, member.name, member.model))

@@ -83,7 +83,8 @@ def _unstack(member: Member, path: Path, *, is_alone: bool) -> Iterator[Member]:
     stack = member.read()
     require(
         stack.ndim >= 3,
-        f"{path}: {member.name} has shape {stack.shape}, but a stack needs axes for layers, samples and features",
+        f"{path}: {member.name} has shape {stack.shape}, "
+        "but a stack needs axes for layers, samples and features",
     )
     for position in range(len(stack)):
         yield Member(str(position), partial(stack.__getitem__, position), None if is_alone else member.name)
@@ -140,7 +141,8 @@ def _list_npz(path: Path) -> list[Member]:
 def _require_typed(array: NDArray[Any], path: Path) -> NDArray[Any]:
     require(
         array.dtype.kind != "V" or array.dtype.names is not None,
-        f"{path} holds raw bytes of no known type, which is how NumPy saves bfloat16: use float32 or .safetensors",
+        f"{path} holds raw bytes of no known type, which is how NumPy saves bfloat16: "
+        "use float32 or .safetensors",
     )
     return array
 

@@ -12,11 +12,12 @@ from repalign._errors import InputError, require
 @contextmanager
 def reading(path: Path, *faults: type[Exception]) -> Iterator[None]:
     """Turns a library's complaint about a file into an InputError that names the file."""
+    complaints: tuple[type[Exception], ...] = (OSError, ValueError, *faults)
     try:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, *faults) as error:
+    except complaints as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -45,7 +45,7 @@ def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:
         key: np.array([[cells.get((key, r, c), np.nan) for c in columns] for r in rows]) for key in keys
     }
     by_key = {str(chosen): chosen for chosen in measures.values()}
-    # Two models can have the same layer names, so equal labels do not show that the sides are the same inputs.
+    # Two models can have the same layer names, so equal labels do not make the sides the same inputs.
     record = Record([*map(Heading, rows)], [*map(Heading, columns)], False, by_key, matrices, [], [], None)
     return record.with_gaps_listed(f"{path.name} has no number here")
 

@@ -13,7 +13,7 @@ def format_tables(record: Record) -> str:
 
 
 def align(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
-    """Lines of columns two spaces apart. The first `left` columns are flush left, and the rest flush right."""
+    """Lines of columns two spaces apart. The first `left` are flush left, and the rest flush right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join(

@@ -39,8 +39,8 @@ def forced_correlations(ranks: Ranks, *, centred: bool = True) -> Caution:
         2 * forced >= count,
         lambda pair: (
             f"with ranks {ranks.width[0, pair]:.0f} and {ranks.width[1, pair]:.0f} on only "
-            f"{ranks.rows[pair]:.0f} rows, {forced[pair]:.0f} of the {count[pair]:.0f} canonical correlations are 1 "
-            "for any data; use more rows, fewer components (svcca) or a ridge (gulp with lam > 0)"
+            f"{ranks.rows[pair]:.0f} rows, {forced[pair]:.0f} of the {count[pair]:.0f} canonical "
+            "correlations are 1 for any data; use more rows, fewer components (svcca) or a ridge (gulp)"
         ),
     )
 

@@ -17,7 +17,8 @@ def check_inputs(entries: Sequence[Entry], key: str, definition: Definition[Any]
         rows, columns = entry.input.shape
         require(
             rows >= definition.min_rows,
-            f"{key} needs at least {definition.min_rows} rows{definition.min_rows_because}, but {entry.name} has {rows}",
+            f"{key} needs at least {definition.min_rows} rows{definition.min_rows_because}, "
+            f"but {entry.name} has {rows}",
         )
         if definition.input_kind == "gram":
             require(

@@ -58,8 +58,8 @@ def custom_measure(
     """Make a Measure from a function of two arrays, for use in `pairwise` beside the built-in ones.
 
     Args:
-        fn: Gets its own float64 copies of two preprocessed inputs, and returns a number. Where it has none, it
-            returns NaN or raises UndefinedError.
+        fn: Gets its own float64 copies of two preprocessed inputs, and returns a number. Where it has none,
+            it returns NaN or raises UndefinedError.
         name: Its key in results. By default, the function's name.
         higher_is_similar: True for a similarity, false for a distance.
         symmetric: Whether half of a grid of inputs against themselves may be mirrored.

@@ -39,7 +39,7 @@ def hsic(
         debiased: Use the unbiased estimator, which leaves out the diagonals and can be negative.
 
     >>> round(ra.hsic(x, y), 4)
-    0.3087
+    0.9159
     """
     return Definition(
         needs=NearZeroRedone(_hsic_alignment(kernel, bandwidth, debiased), below=0.03),
@@ -69,7 +69,7 @@ def cka(
         debiased: Use the unbiased HSIC. Unrelated inputs then score about 0, however few the rows.
 
     >>> round(ra.cka(x, y), 4), round(ra.cka(x, y, kernel="rbf", debiased=True), 4)
-    (0.0, 0.0)
+    (0.7311, 0.7239)
     """
     return Definition(
         needs=_hsic_alignment(kernel, bandwidth, debiased),
@@ -92,7 +92,7 @@ def angular_cka() -> Definition[Distance]:
     arccos(cka(x, y)), for x (n×p) and y (n×q).
 
     >>> round(ra.angular_cka(x, y), 4)
-    0.0
+    0.7508
     """
     by_chance = high_cka_by_chance("cka with debiased=True")
     return Definition(
@@ -113,7 +113,7 @@ def kernel_alignment() -> Definition[Inner]:
     ⟨XXᵀ, YYᵀ⟩/(‖XXᵀ‖·‖YYᵀ‖), for x (n×p) and y (n×q). A large mean row brings it near 1.
 
     >>> round(ra.kernel_alignment(x, y), 4)
-    0.0
+    0.7322
     """
     return Definition(
         needs=Alignment(Linear(Uncentred()), "uncentred"),
@@ -133,7 +133,7 @@ def distance_correlation() -> Definition[Inner]:
     The root of the cosine between the double-centred Euclidean distance matrices of x (n×p) and y (n×q).
 
     >>> round(ra.distance_correlation(x, y), 4)
-    0.0
+    0.8629
     """
     return Definition(
         needs=NearZeroRedone(Alignment(Distances()), below=1e-4),

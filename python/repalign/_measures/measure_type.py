@@ -113,8 +113,8 @@ class Measure:
 
     @property
     def invariances(self) -> frozenset[str]:
-        """The changes to either input that leave the score as it is: any of "translation", "isotropic_scaling",
-        "row_scaling", "unit_permutation", "orthogonal" and "invertible_linear"."""
+        """The changes to either input that leave the score as it is: any of "translation",
+        "isotropic_scaling", "row_scaling", "unit_permutation", "orthogonal" and "invertible_linear"."""
         return self._definition.invariances
 
     @property

@@ -41,7 +41,7 @@ def mutual_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Overlap]
         metric: "cosine" or "euclidean".
 
     >>> round(ra.mutual_knn(x, y), 4)
-    0.0
+    0.434
     """
     return _on_neighbours(k, metric, ListOverlap, lambda overlap: overlap.shared)
 
@@ -57,7 +57,7 @@ def jaccard(*, k: int = 10, metric: Metric = "cosine") -> Definition[Overlap]:
         metric: "cosine" or "euclidean".
 
     >>> round(ra.jaccard(x, y, k=5), 4)
-    0.0
+    0.2918
     """
     return _on_neighbours(k, metric, ListOverlap, lambda overlap: overlap.jaccard)
 
@@ -66,15 +66,15 @@ def jaccard(*, k: int = 10, metric: Metric = "cosine") -> Definition[Overlap]:
 def rank_similarity(*, k: int = 10, metric: Metric = "cosine") -> Definition[Overlap]:
     """Agreement on the order of the shared nearest neighbours.
 
-    The mean over rows of Σ 2/((1 + |r − r′|)(r + r′)), over the m neighbours that x (n×p) and y (n×q) share at
-    ranks r and r′, divided by 1 + 1/2 + … + 1/m. A row that shares none scores 0.
+    The mean over rows of Σ 2/((1 + |r − r′|)(r + r′)), over the m neighbours that x (n×p) and y (n×q) share
+    at ranks r and r′, divided by 1 + 1/2 + … + 1/m. A row that shares none scores 0.
 
     Args:
         k: The number of neighbours. A row is never its own, and ties go to the lower index.
         metric: "cosine" or "euclidean".
 
     >>> round(ra.rank_similarity(x, y), 4)
-    0.0
+    0.3943
     """
     return _on_neighbours(k, metric, ListOverlap, lambda overlap: overlap.rank_similarity)
 
@@ -95,7 +95,7 @@ def second_order_cosine(
             inputs with a large mean row.
 
     >>> round(ra.second_order_cosine(x, y), 4)
-    0.0
+    0.6242
     """
     general = _on_neighbours(
         k, metric, lambda lists: ProfileCosine(lists, on == "distance"), lambda mean: mean

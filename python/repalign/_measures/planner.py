@@ -95,7 +95,8 @@ class Planner:
             if definition.caution is not None:
                 caution = definition.caution(evidence)
                 flagged += [
-                    (part, pair, caution) for pair in np.flatnonzero(caution.pairs & np.isfinite(scores))
+                    (part, pair, caution)
+                    for pair in np.flatnonzero(caution.pairs & np.isfinite(scores)).tolist()
                 ]
         if flagged:
             part, pair, caution = flagged[0]

@@ -19,7 +19,7 @@ MeasureLike: TypeAlias = str | Measure
 _EXAMPLE_INPUTS = """\
 >>> import numpy as np, repalign as ra
 >>> x = np.sin(np.arange(1600).reshape(200, 8) ** 2)
->>> y = np.maximum(x[:, :4] + x[:, 4:], 0)
+>>> y = np.tanh(x[:, :4] + x[:, 4:])
 >>> """
 
 _DEFINERS: dict[str, Callable[..., Definition[Any]]] = {}
@@ -44,7 +44,8 @@ class _ByName:
 
 def declare(family: str, citation: str) -> Callable[[Callable[P, Definition[Any]]], MeasureFunction[P]]:
     """Enter a function from parameters to a Definition in the catalogue, and make the public
-    `name(x, y, *, parameters)` from it. Its docstring is the public one, with x and y defined for its example."""
+    `name(x, y, *, parameters)` from it. That takes over its docstring, and defines x and y for the example.
+    """
 
     def enter(define: Callable[P, Definition[Any]]) -> MeasureFunction[P]:
         name, docstring = define.__name__, inspect.getdoc(define) or ""

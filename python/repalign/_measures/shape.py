@@ -33,7 +33,7 @@ def bures() -> Definition[Inner]:
     ‖X̂ᵀŶ‖∗, the sum of singular values, where X̂ and Ŷ are x (n×p) and y (n×q) centred and at unit norm.
 
     >>> round(ra.bures(x, y), 4)
-    0.0
+    0.7213
     """
     return Definition(
         needs=_ALIGNED,
@@ -51,7 +51,7 @@ def procrustes() -> Definition[Distance]:
     √(2 − 2·bures(x, y)), for x (n×p) and y (n×q). The narrower counts as padded with zero columns.
 
     >>> round(ra.procrustes(x, y), 4)
-    0.0
+    0.7466
     """
     return Definition(
         needs=_SHAPE_GAP,
@@ -70,7 +70,7 @@ def procrustes_size_shape() -> Definition[Distance]:
     √(‖X̃‖² + ‖Ỹ‖² − 2‖X̃ᵀỸ‖∗), where X̃ and Ỹ are x (n×p) and y (n×q) centred.
 
     >>> round(ra.procrustes_size_shape(x, y), 4)
-    0.0
+    19.6558
     """
 
     def score(gap: Distance) -> Vector:
@@ -102,7 +102,7 @@ def angular_shape(*, alpha: float = 1.0, rtol: float = RTOL) -> Definition[Dista
         rtol: In whitening, singular values under this share of the largest are zero.
 
     >>> round(ra.angular_shape(x, y, alpha=0.5), 4)
-    0.0
+    0.7686
     """
     require(0 <= alpha <= 1, f"alpha must be between 0 and 1, not {alpha}")
     whitened = _PartlyWhitened(Spectrum(rtol), alpha) if alpha else Whitened(Spectrum(rtol))

@@ -76,7 +76,7 @@ def gulp(*, lam: float = 0.01, squared: bool = False, rtol: float = RTOL) -> Def
         rtol: Singular values under this share of the largest are zero.
 
     >>> round(ra.gulp(x, y, lam=0.1), 4)
-    0.0
+    1.156
     """
     require(lam >= 0, f"lam must be at least 0, not {lam}")
     view = _Ridge(Spectrum(rtol), lam) if lam else Whitened(Spectrum(rtol))
@@ -102,7 +102,7 @@ def cca(*, rtol: float = RTOL) -> Definition[Inner]:
         rtol: Singular values under this share of the largest are zero.
 
     >>> round(ra.cca(x, y), 4)
-    0.0
+    0.9819
     """
     return _mean_correlation(Whitened(Spectrum(rtol)), AFFINE)
 
@@ -118,7 +118,7 @@ def cca_r2(*, rtol: float = RTOL) -> Definition[Inner]:
         rtol: Singular values under this share of the largest are zero.
 
     >>> round(ra.cca_r2(x, y), 4)
-    0.0
+    0.9642
     """
     return Definition(
         needs=Alignment(Linear(Whitened(Spectrum(rtol)))),
@@ -134,7 +134,8 @@ def cca_r2(*, rtol: float = RTOL) -> Definition[Inner]:
 def svcca(*, variance: float = 0.99, components: int | None = None, rtol: float = RTOL) -> Definition[Inner]:
     """The mean canonical correlation of the leading principal components.
 
-    `cca` after x (n×p) and y (n×q) are each reduced to their leading components.
+    `cca` after x (n×p) and y (n×q) are each reduced to their leading components. It is not unique where the
+    last component that is kept has the same variance as the next.
 
     Args:
         variance: Keep the fewest components that hold this share of the variance.
@@ -142,7 +143,7 @@ def svcca(*, variance: float = 0.99, components: int | None = None, rtol: float 
         rtol: Singular values under this share of the largest are zero.
 
     >>> round(ra.svcca(x, y, components=3), 4)
-    0.0
+    0.7982
     """
     require(0 < variance <= 1, f"variance must be above 0 and at most 1, not {variance}")
     require(components is None or components >= 1, f"components must be at least 1, not {components}")
@@ -163,7 +164,7 @@ def pwcca(*, rtol: float = RTOL) -> Definition[WeightedCorrelation]:
         rtol: Singular values under this share of the largest are zero.
 
     >>> round(ra.pwcca(x, y), 4)
-    0.0
+    0.9823
     """
     return Definition(
         needs=ProjectionWeighted(Spectrum(rtol)),
@@ -180,14 +181,14 @@ def pwcca(*, rtol: float = RTOL) -> Definition[WeightedCorrelation]:
 def linear_regression(*, rtol: float = RTOL) -> Definition[Inner]:
     """The R² of predicting y from x.
 
-    ‖UₓᵀŶ‖², where Uₓ is an orthonormal basis of the centred columns of x (n×p), and Ŷ is y (n×q) centred and at
-    unit norm.
+    ‖UₓᵀŶ‖², where Uₓ is an orthonormal basis of the centred columns of x (n×p), and Ŷ is y (n×q) centred and
+    at unit norm.
 
     Args:
         rtol: Singular values of x under this share of the largest are zero.
 
     >>> round(ra.linear_regression(x, y), 4)
-    0.0
+    0.9646
     """
     return Definition(
         needs=Alignment(Linear(Whitened(Spectrum(rtol))), right_kernel=Linear(Centred())),
@@ -204,13 +205,14 @@ def linear_regression(*, rtol: float = RTOL) -> Definition[Inner]:
 def eigenspace_overlap(*, rtol: float = RTOL) -> Definition[Inner]:
     """How much of the larger column space the two inputs share, without centring.
 
-    ‖UₓᵀUᵧ‖²/max(rₓ, rᵧ), where U is an orthonormal basis of the columns of x (n×p) or y (n×q), and r is its rank.
+    ‖UₓᵀUᵧ‖²/max(rₓ, rᵧ), where U is an orthonormal basis of the columns of x (n×p) or y (n×q), and r is its
+    rank.
 
     Args:
         rtol: Singular values under this share of the largest are zero.
 
     >>> round(ra.eigenspace_overlap(x, y), 4)
-    0.0
+    0.4818
     """
     return Definition(
         needs=Alignment(Linear(Whitened(Spectrum(rtol, Uncentred()))), "uncentred"),

@@ -114,14 +114,15 @@ def _draw_panel(
     ax: Axes, record: Record, key: str, down: _Side, across: _Side, colours: ScalarMappable
 ) -> None:
     values = record.matrices[key][np.ix_(down.positions, across.positions)]
-    ax.imshow(values, cmap=colours.cmap, norm=colours.norm, aspect="auto", interpolation="nearest")
+    ax.imshow(values, cmap=colours.cmap, aspect="auto", interpolation="nearest").set_norm(colours.norm)
     best = record.best_matches(key, across.positions)
     marks = [
         (across.positions.index(j), y) for y, i in enumerate(down.positions) if (j := best[i]) is not None
     ]
     if marks and len(across.positions) > 1:
         size = min(22.0, 9000 / max(values.shape) ** 2)
-        ax.scatter(*np.transpose(marks), s=size, facecolors="white", edgecolors="black", linewidths=0.7)
+        xs, ys = zip(*marks, strict=True)
+        ax.scatter(xs, ys, s=size, facecolors="white", edgecolors="black", linewidths=0.7)
     # Labels are users' text: a dollar sign in one is not mathematics.
     ax.set_title(key, fontsize=10, parse_math=False)
     _label(ax.yaxis, down, rotation=0)

@@ -62,7 +62,7 @@ class Distances(View[Kernel]):
 
 @dataclass(frozen=True)
 class Precomputed(View[Kernel]):
-    """A Gram matrix, centred as it is read: HSIC would do that anyway, but only after an offset cost digits."""
+    """A Gram matrix, centred as it is read: HSIC would do so anyway, but after an offset cost digits."""
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Kernel]:
         statistics = Statistics().of(inputs, context)

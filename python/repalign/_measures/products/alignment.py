@@ -56,7 +56,7 @@ class Alignment(InnerProduct):
         if not job.context.double:
             return inner.redone(doubtful, job.in_double(), self)
         if isinstance(self.kernel, Linear) and job.context.route is None:
-            # Debiasing subtracts the diagonal. The feature route adds it in first; the sample route never does.
+            # Debiasing subtracts the diagonal. Only the feature route adds it in first.
             return inner.redone(doubtful, job.in_double("sample"), self)
         return inner
 
