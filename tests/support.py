@@ -21,7 +21,8 @@ both_precisions = pytest.mark.parametrize("dtype", list(TOLERANCE), ids=lambda d
 
 # Parameters that change a measure's properties or its path through the engines.
 VARIANTS = [
-    *ra.catalog(),
+    *(name for name in ra.catalog() if name != "geometry_score"),
+    "geometry_score:landmarks=16,draws=6",
     "hsic:debiased=true",
     "hsic:kernel=rbf",
     "hsic:kernel=precomputed",
@@ -41,6 +42,23 @@ VARIANTS = [
     "rank_similarity:metric=euclidean",
     "second_order_cosine:metric=euclidean",
     "second_order_cosine:on=similarity",
+    "rsa:metric=euclidean",
+    "rsa:metric=cosine",
+    "rsa:metric=precomputed",
+    "rsa:method=pearson",
+    "rsa:metric=euclidean,method=pearson",
+    "rsa:metric=precomputed,method=pearson",
+    "rsa:method=kendall",
+    "rsm_difference:norm=spectral",
+    "coco:kernel=rbf",
+    "coco:kernel=precomputed",
+    "kernel_cca:kernel=rbf,bandwidth=0.5",
+    "kernel_cca:ridge=0.1,kernel=precomputed",
+    "cycle_knn:k=4,metric=euclidean",
+    "lcs_knn:metric=euclidean",
+    "cknna:metric=euclidean",
+    "rtd:batch=25,trials=3,seed=7",
+    "uniformity_difference:normalize=true",
 ]
 MEASURES = [ra.measure(text) for text in VARIANTS]
 
@@ -70,7 +88,9 @@ def as_kind(m, x):
     """What the measure takes in place of the features x."""
     if m.input_kind == "gram":
         return (x.astype(float) @ x.T.astype(float)).astype(x.dtype)
-    return x
+    if m.input_kind == "distances":
+        return reference.distances(x).astype(x.dtype)
+    return np.tile(x, 2)[:, :6] if m.input_kind == "logits" else x
 
 
 def by_definition(m, x, y):

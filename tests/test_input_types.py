@@ -8,7 +8,7 @@ import scipy.sparse
 
 import reference
 import repalign as ra
-from support import layers, near
+from support import MEASURES, layers, near, on_features, unwarned
 
 X, Y = (np.round(8 * z) for z in layers((12, 6)))
 EXPECTED = reference.cka(X, Y)
@@ -58,7 +58,9 @@ def test_a_read_only_memory_map(tmp_path):
 def test_inputs_are_never_modified():
     x, y = layers((12, 12))
     before = x.copy(), y.copy()
-    ra.pairwise([x], [y], list(ra.catalog()), preprocess=["standardize", "unit_rows", "drop_components"])
+    with unwarned():
+        for preprocess in (None, ["standardize", "unit_rows", "drop_components"]):
+            ra.pairwise([x], [y], filter(on_features, MEASURES), preprocess=preprocess)
     assert np.array_equal([x, y], before)
 
 

@@ -56,7 +56,7 @@ def test_public_functions_show_their_parameters_and_pickle():
         ("angular_shape:alpha=2", "between 0 and 1"),
         (ra.cka, "a name or a Measure"),
     ],
-    ids=str,
+    ids=lambda part: part if isinstance(part, str) else "a function",
 )
 def test_bad_measures_are_explained(text, message):
     with pytest.raises(ra.InputError, match=message):

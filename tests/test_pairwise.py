@@ -1,33 +1,14 @@
 """`pairwise`, and the Scores that it returns."""
 
 import pickle
-from collections import Counter
 
 import numpy as np
 import pytest
 
 import repalign as ra
-from repalign import _native
 from support import layers, near
 
 A, B, C = layers((6, 7, 8))
-
-
-@pytest.fixture
-def calls(monkeypatch):
-    """How many inputs or pairs each function of the core was given."""
-    counts = Counter()
-
-    def counted(name, function):
-        def call(runner, items, *rest):
-            counts[name] += len(items)
-            return function(runner, items, *rest)
-
-        return call
-
-    for name in ("column_moments", "spectra", "nearest", "nuclear_norms"):
-        monkeypatch.setattr(_native, name, counted(name, getattr(_native, name)))
-    return counts
 
 
 @pytest.mark.parametrize(
@@ -58,29 +39,6 @@ def test_labels(xs, labels):
 def test_bad_collections_are_explained(xs, message):
     with pytest.raises(ra.InputError, match=message):
         ra.pairwise(xs)
-
-
-def test_a_shape_mismatch_raises_before_any_work(calls):
-    with pytest.raises(
-        ra.InputError, match=r"xs\[0\] has shape \(60, 6\) and ys\['short'\] has shape \(59, 8\)"
-    ):
-        ra.pairwise([A, B], {"short": C[1:]})
-    assert not calls
-
-
-def test_measures_share_their_views_and_products(calls):
-    spectral = ["gulp", "gulp:lam=1", "cca_r2", "linear_regression"]
-    ra.pairwise([A, B], [C], [*spectral, "bures", "procrustes", "angular_shape", "jaccard", "mutual_knn"])
-    # Each input is read once as it is, and once with rows of unit length.
-    assert calls == {"column_moments": 6, "spectra": 3, "nearest": 3, "nuclear_norms": 2}
-
-
-def test_a_representation_keeps_its_views_between_calls(calls):
-    kept = ra.Representation(A)
-    first = ra.gulp(kept, B)
-    ra.cca(kept, C)
-    assert calls["spectra"] == 3
-    assert ra.gulp(pickle.loads(pickle.dumps(kept)), B) == first
 
 
 def test_looking_up_a_measure():

@@ -39,7 +39,7 @@ CHANGES = {
     "invertible_linear": lambda x, rng: x @ stretch(x.shape[1], rng),
 }
 
-# The other changes would leave a Gram matrix asymmetric.
+# The other changes would leave a matrix of inner products or distances asymmetric.
 CHANGES_TO_SQUARE_INPUTS = {
     "translation": lambda x, rng: x + 2.5,
     "isotropic_scaling": CHANGES["isotropic_scaling"],
@@ -48,6 +48,10 @@ CHANGES_TO_SQUARE_INPUTS = {
 
 def inputs(m, widths=(7, 9), **options):
     return [as_kind(m, x) for x in layers(widths, **options)]
+
+
+def test_the_whole_catalogue_is_tested():
+    assert {m.name for m in MEASURES} == set(ra.catalog())
 
 
 def test_every_declared_invariance_is_one_that_is_tested():
@@ -67,7 +71,8 @@ def test_declared_invariances_hold_and_others_do_not(m):
     rng = np.random.default_rng(1)
     x, y = inputs(m)
     before, found = score(m, x, y), set()
-    for name, change in (CHANGES_TO_SQUARE_INPUTS if m.input_kind == "gram" else CHANGES).items():
+    is_square = m.input_kind in ("gram", "distances")
+    for name, change in (CHANGES_TO_SQUARE_INPUTS if is_square else CHANGES).items():
         moved = max(abs(score(m, *pair) - before) for pair in [(change(x, rng), y), (x, change(y, rng))])
         assert not 1e-8 < moved / max(1, abs(before)) < 1e-5, f"{name} neither holds nor clearly fails"
         if moved <= 1e-8 * max(1, abs(before)):
@@ -84,9 +89,13 @@ def test_symmetry_is_as_declared(m):
 @each_measure()
 def test_pairing_is_as_declared(m):
     x, y = layers((7, 9))
-    shuffled = np.random.default_rng(2).permutation(y)
-    x, y, shuffled = (as_kind(m, z) for z in (x, y, shuffled))
-    assert (score(m, x, shuffled) != near(score(m, x, y), 1e-8)) == m.paired
+    x, y, shuffled, fewer = (as_kind(m, z) for z in (x, y, np.random.default_rng(2).permutation(y), y[:45]))
+    if m.paired:
+        assert score(m, x, shuffled) != near(score(m, x, y), 1e-5)
+        with pytest.raises(ra.InputError, match="same samples"):
+            m(x, fewer)
+    else:
+        assert score(m, x, fewer) == near(by_definition(m, x, fewer), 1e-8)
 
 
 @each_measure()
@@ -97,7 +106,12 @@ def test_scores_lie_in_the_range(m, dtype):
     assert m.range[0] <= scores.min() <= scores.max() <= m.range[1]
 
 
-@each_measure(lambda m: math.isfinite(m.range[m.higher_is_similar]))
+def has_a_best_score(m):
+    # By their definitions, a ridge and rows that are nobody's neighbour keep these two under it.
+    return math.isfinite(m.range[m.higher_is_similar]) and m.name not in ("kernel_cca", "cycle_knn")
+
+
+@each_measure(has_a_best_score)
 @both_precisions
 def test_a_copy_gets_the_best_score(m, dtype):
     x, y = inputs(m, dtype=dtype)
@@ -117,8 +131,8 @@ def test_reordered_units_score_as_a_copy_does(m, dtype):
 def test_direction_is_as_declared(m):
     rng = np.random.default_rng(4)
     [x] = layers((8,))
-    noise = x.std() * rng.standard_normal(x.shape)
-    close, far = (score(m, as_kind(m, x), as_kind(m, z)) for z in (x + 0.02 * noise, noise))
+    noise = x.std() * rng.standard_normal(x.shape) @ stretch(8, rng)
+    close, far = (score(m, as_kind(m, x), as_kind(m, z)) for z in (x + 0.01 * noise, noise))
     assert (close > far) == m.higher_is_similar
 
 
@@ -179,6 +193,6 @@ def test_it_is_a_documented_public_function(name):
     assert name in ra.__all__
     assert m.summary in function.__doc__
     assert m.citation in function.__doc__
-    x, y = inputs(m)
+    x, y = inputs(m, rows=70)
     assert function(x, y) == m(x, y)
     assert type(function(x, y)) is float

@@ -4,6 +4,7 @@ import pytest
 
 import reference
 import repalign as ra
+from repalign.compat.resi import ALL_MEASURES
 from support import layers, near
 
 torch = pytest.importorskip("torch")
@@ -37,3 +38,13 @@ def test_a_tuple_of_hidden_states_is_a_collection():
 def test_tensors_without_plain_values_are_refused(make, message):
     with pytest.raises(ra.InputError, match=message):
         ra.cka(make(torch.eye(9)), torch.eye(9))
+
+
+def test_resis_pooling_is_pytorchs_adaptive_average():
+    generator = torch.Generator().manual_seed(0)
+    x, y = (
+        torch.rand(shape, generator=generator, dtype=torch.float64) for shape in [(9, 3, 11, 4), (9, 5, 4, 7)]
+    )
+    rows = [torch.nn.AdaptiveAvgPool2d(4)(z).permute(0, 2, 3, 1).flatten(0, 2).numpy() for z in (x, y)]
+    found = ALL_MEASURES["PermutationProcrustes"](x.requires_grad_(), y, "nchw")
+    assert found == near(reference.permutation_procrustes(*rows), 1e-8)

@@ -9,12 +9,54 @@ from repalign._errors import InputError, ReliabilityWarning, UndefinedError
 from repalign._io.activations import load
 from repalign._io.record import Problem
 from repalign._measures.custom import custom_measure
-from repalign._measures.kernel import angular_cka, cka, distance_correlation, hsic, kernel_alignment
+from repalign._measures.deconfounded import deconfounded_cka
+from repalign._measures.dissimilarity import distance_alignment, rsa, rsm_difference
+from repalign._measures.independence import (
+    coco,
+    gaussian_mutual_information,
+    kernel_cca,
+    kernel_mutual_information,
+)
+from repalign._measures.kernel import (
+    angular_cka,
+    cka,
+    distance_correlation,
+    hsic,
+    kernel_alignment,
+    sampling_corrected_cka,
+)
+from repalign._measures.matching import (
+    hard_correlation_match,
+    permutation_procrustes,
+    soft_correlation_match,
+    soft_matching,
+)
 from repalign._measures.measure_type import Measure
-from repalign._measures.neighbourhood import jaccard, mutual_knn, rank_similarity, second_order_cosine
+from repalign._measures.neighbourhood import (
+    cknna,
+    cycle_knn,
+    edit_knn,
+    jaccard,
+    lcs_knn,
+    mutual_knn,
+    rank_similarity,
+    second_order_cosine,
+)
+from repalign._measures.output import disagreement, jensen_shannon
 from repalign._measures.registry import catalog, measure
-from repalign._measures.shape import angular_shape, bures, procrustes, procrustes_size_shape
-from repalign._measures.spectral import cca, cca_r2, eigenspace_overlap, gulp, linear_regression, pwcca, svcca
+from repalign._measures.shape import aligned_cosine, angular_shape, bures, procrustes, procrustes_size_shape
+from repalign._measures.spectral import (
+    cca,
+    cca_r2,
+    eigenspace_overlap,
+    gulp,
+    linear_regression,
+    pwcca,
+    stitching_residual,
+    svcca,
+)
+from repalign._measures.summary import concentricity_difference, magnitude_difference, uniformity_difference
+from repalign._measures.topology import geometry_score, imd, rtd, rtd_lite
 from repalign._native import VERSION as __version__
 from repalign._pairwise import pairwise
 from repalign._representation.handle import Representation
@@ -31,6 +73,7 @@ __all__ = [
     "Scores",
     "UndefinedError",
     "__version__",
+    "aligned_cosine",
     "angular_cka",
     "angular_shape",
     "bures",
@@ -38,25 +81,52 @@ __all__ = [
     "cca",
     "cca_r2",
     "cka",
+    "cknna",
+    "coco",
+    "concentricity_difference",
     "custom_measure",
+    "cycle_knn",
+    "deconfounded_cka",
     "describe",
+    "disagreement",
+    "distance_alignment",
     "distance_correlation",
     "drop_components",
+    "edit_knn",
     "eigenspace_overlap",
+    "gaussian_mutual_information",
+    "geometry_score",
     "gulp",
+    "hard_correlation_match",
     "hsic",
+    "imd",
     "jaccard",
+    "jensen_shannon",
     "kernel_alignment",
+    "kernel_cca",
+    "kernel_mutual_information",
+    "lcs_knn",
     "linear_regression",
     "load",
+    "magnitude_difference",
     "measure",
     "mutual_knn",
     "pairwise",
+    "permutation_procrustes",
     "procrustes",
     "procrustes_size_shape",
     "pwcca",
     "rank_similarity",
     "regress_out",
+    "rsa",
+    "rsm_difference",
+    "rtd",
+    "rtd_lite",
+    "sampling_corrected_cka",
     "second_order_cosine",
+    "soft_correlation_match",
+    "soft_matching",
+    "stitching_residual",
     "svcca",
+    "uniformity_difference",
 ]

@@ -11,27 +11,54 @@ from numpy.typing import NDArray
 
 __all__ = [
     "VERSION",
+    "Cross",
+    "DistanceMatrix",
     "Kernel",
     "Neighbours",
     "Points",
+    "Ranks",
     "Runner",
     "Source",
     "align",
     "asymmetries",
+    "binned_ranks",
+    "chebyshev_traces",
     "column_moments",
     "compact",
+    "cross_products",
+    "cycle_shares",
+    "distance_matrices",
+    "jensen_shannons",
+    "kendall_taus",
+    "kernel_spectra",
+    "loop_histograms",
+    "masked_hsics",
+    "mean_gaussian_potentials",
     "median_squared_distances",
     "nearest",
     "neighbour_overlaps",
-    "nuclear_norms",
     "points",
     "projection_weighted_correlations",
+    "quantiles",
+    "ranks_of_matrices",
+    "ranks_of_points",
     "residuals",
+    "rotated_inner_products",
     "row_norms",
+    "row_products",
     "second_order_cosines",
+    "sequence_matches",
+    "singular_values",
+    "softmaxes",
+    "spanning_tree_weights",
     "spectra",
+    "squared_column_distances",
+    "squared_distance_differences",
     "squared_kernel_distances",
+    "squared_norms",
     "squared_procrustes_distances",
+    "sums_of_fourth_powers",
+    "topology_divergences",
 ]
 
 _Vector: TypeAlias = NDArray[np.float64]
@@ -45,36 +72,26 @@ class Runner:
     def __new__(
         cls, threads: int | None, memory: int, report: Callable[[str, float], None] | None
     ) -> Self: ...
+    @property
+    def threads(self) -> int: ...
+
+# Sources, and what one pass over them finds.
 
 @final
 class Source:
     def __new__(cls, array: NDArray[Any]) -> Self: ...
+    @property
+    def width(self) -> int: ...
     def affine_columns(self, shift: _Vector, scale: _Vector) -> Source: ...
     def affine_rows(self, shift: _Vector, scale: _Vector) -> Source: ...
     def to_array(self, runner: Runner) -> NDArray[np.float64]: ...
-
-@final
-class Points: ...
-
-@final
-class Neighbours:
-    def to_array(self) -> NDArray[np.uint32]: ...
-
-@final
-class Kernel:
-    @staticmethod
-    def linear(source: Source) -> Kernel: ...
-    @staticmethod
-    def precomputed(source: Source) -> Kernel: ...
-    @staticmethod
-    def distance(points: Points) -> Kernel: ...
-    @staticmethod
-    def rbf(points: Points, median: float, bandwidth: float) -> Kernel: ...
 
 def column_moments(runner: Runner, sources: Sequence[Source]) -> list[list[_Vector] | tuple[int, int, float]]:
     """Mean, deviation, min and max; or the row, column and value of the first entry that is not finite."""
 
 def row_norms(runner: Runner, sources: Sequence[Source]) -> list[_Vector]: ...
+def row_products(runner: Runner, items: Sequence[tuple[Source, _Vector]]) -> list[_Vector]: ...
+def sums_of_fourth_powers(runner: Runner, sources: Sequence[Source]) -> list[float]: ...
 def asymmetries(runner: Runner, sources: Sequence[Source]) -> list[float]: ...
 def residuals(runner: Runner, items: Sequence[tuple[Source, Source]]) -> list[Source]:
     """Each source, less its projection on the orthonormal basis beside it."""
@@ -85,33 +102,142 @@ def spectra(
 ) -> list[tuple[_Vector, Source]]:
     """The singular values and the left singular vectors."""
 
+# Alignment.
+
+@final
+class Kernel:
+    @staticmethod
+    def linear(source: Source) -> Kernel: ...
+    @staticmethod
+    def precomputed(source: Source) -> Kernel: ...
+    @staticmethod
+    def distance(points: Points) -> Kernel: ...
+    @staticmethod
+    def squared_distance(points: Points) -> Kernel: ...
+    @staticmethod
+    def rbf(points: Points, median: float, bandwidth: float) -> Kernel: ...
+
+def align(
+    runner: Runner,
+    kernels: Sequence[Kernel],
+    pairs: _Pairs,
+    double: bool,
+    route: _Route | Sequence[float] | None,
+) -> tuple[dict[str, tuple[_Vector, _Vector, _Vector]], _Vector, _Vector, _Route]:
+    """By centring: the pairs' inner products, the inputs' own, and their errors. Then the kernels' traces, their
+    means off the diagonal, and the route taken. Numbers for a route are each pair's ‖XᵀY‖²."""
+
+def squared_kernel_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
+def kernel_spectra(
+    runner: Runner, kernels: Sequence[Kernel], rtol: float
+) -> list[tuple[tuple[_Vector, Source] | None, float]]:
+    """As `spectra`, and the lowest eigenvalue as a share of the largest."""
+
+# Cross products.
+
+@final
+class Cross:
+    def derived(self, sides: Sequence[tuple[_Vector, _Vector]]) -> Cross:
+        """For leading columns with these weights and offsets, on each of the two sides."""
+    def transposed(self) -> Cross: ...
+    def to_array(self) -> NDArray[np.float64]: ...
+
+def cross_products(runner: Runner, pairs: Sequence[tuple[Source, Source]], double: bool) -> list[Cross]: ...
+def squared_norms(runner: Runner, crosses: Sequence[Cross]) -> list[float]: ...
+def singular_values(runner: Runner, crosses: Sequence[Cross]) -> list[tuple[_Vector, float]]:
+    """And the error in their sum."""
+
+def projection_weighted_correlations(runner: Runner, items: Sequence[tuple[Cross, Cross]]) -> list[float]:
+    """From UₓᵀUᵧ and UₓᵀX."""
+
+def rotated_inner_products(runner: Runner, items: Sequence[tuple[Cross, Source, Source]]) -> list[float]:
+    """Between the two sources, under the rotation that is best for the cross product."""
+
+def squared_procrustes_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
+def squared_column_distances(
+    runner: Runner, items: Sequence[tuple[Source, Source, _Pairs]]
+) -> list[list[float]]: ...
+
+# Distances between rows.
+
+@final
+class Points:
+    def pick(self, rows: Sequence[int]) -> Points: ...
+
+@final
+class DistanceMatrix:
+    def scaled(self, factor: float) -> DistanceMatrix: ...
+    def difference_times(self, runner: Runner, other: DistanceMatrix, vector: _Vector) -> _Vector: ...
+
+@final
+class Ranks:
+    def to_source(self) -> Source: ...
+
 def points(runner: Runner, items: Sequence[tuple[Source, _Vector, float]]) -> list[Points]:
     """From the rows, their mean, and the factor that gives the centred rows unit norm."""
 
+def distance_matrices(runner: Runner, inputs: Sequence[Points]) -> list[DistanceMatrix]: ...
+def quantiles(runner: Runner, matrices: Sequence[DistanceMatrix], share: float) -> list[float]: ...
 def median_squared_distances(runner: Runner, inputs: Sequence[Points], double: bool) -> list[float]: ...
-def nearest(runner: Runner, inputs: Sequence[Points], k: int, cosine: bool) -> list[Neighbours]: ...
-def align(
-    runner: Runner, kernels: Sequence[Kernel], pairs: _Pairs, double: bool, route: _Route | None
-) -> tuple[dict[str, tuple[_Vector, _Vector, _Vector]], _Vector, _Route]:
-    """By centring: the pairs' inner products, the inputs' own, and their errors. Then traces and route."""
+def mean_gaussian_potentials(runner: Runner, items: Sequence[tuple[Points, float]]) -> list[float]:
+    """The mean of exp(−rate·d²), from the points and the rate."""
 
-def squared_kernel_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
-def nuclear_norms(
-    runner: Runner, pairs: Sequence[tuple[Source, Source]], double: bool
-) -> list[tuple[float, float]]:
-    """Each norm and its error."""
-
-def squared_procrustes_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
-def projection_weighted_correlations(
-    runner: Runner, triples: Sequence[tuple[Source, Source, Source]], double: bool
+def squared_distance_differences(
+    runner: Runner, pairs: Sequence[tuple[Points, float, Points, float]]
 ) -> list[float]:
-    """From the centred x, the basis of x and the basis of y."""
+    """‖a·Dₓ − b·Dᵧ‖², from x, a, y and b."""
 
+def ranks_of_points(runner: Runner, inputs: Sequence[Points], cosine: bool) -> list[Ranks]: ...
+def ranks_of_matrices(runner: Runner, sources: Sequence[Source]) -> list[Ranks]: ...
+def binned_ranks(runner: Runner, inputs: Sequence[Points]) -> list[Source | None]: ...
+def kendall_taus(runner: Runner, pairs: Sequence[tuple[Ranks, Ranks]]) -> list[float]: ...
+
+# Neighbours.
+
+@final
+class Neighbours:
+    def to_array(self) -> NDArray[np.uint32]: ...
+
+def nearest(runner: Runner, inputs: Sequence[Points], k: int, cosine: bool) -> list[Neighbours]: ...
 def neighbour_overlaps(
     runner: Runner, inputs: Sequence[Neighbours], pairs: _Pairs
 ) -> tuple[_Vector, _Vector, _Vector]:
     """The share of neighbours in common, the Jaccard index and the rank similarity."""
 
+def sequence_matches(
+    runner: Runner, inputs: Sequence[Neighbours], pairs: _Pairs
+) -> list[tuple[float, float]]:
+    """The longest common subsequence and the edit distance, as shares of k."""
+
+def cycle_shares(runner: Runner, inputs: Sequence[Neighbours], pairs: _Pairs) -> list[float]: ...
+def masked_hsics(
+    runner: Runner, inputs: Sequence[tuple[Neighbours, Points]], pairs: _Pairs
+) -> list[float]: ...
 def second_order_cosines(
     runner: Runner, inputs: Sequence[tuple[Neighbours, Points]], pairs: _Pairs, on_distances: bool
 ) -> list[float]: ...
+
+# Topology.
+
+def spanning_tree_weights(runner: Runner, items: Sequence[Sequence[DistanceMatrix]]) -> list[float]:
+    """Each edge has the least of its lengths in an item's matrices."""
+
+def topology_divergences(
+    runner: Runner, pairs: Sequence[tuple[DistanceMatrix, DistanceMatrix]]
+) -> list[float]: ...
+def loop_histograms(
+    runner: Runner, items: Sequence[tuple[DistanceMatrix, Sequence[Sequence[int]], float]], bins: int
+) -> list[list[float]]:
+    """From the distances, the draws of landmarks, and gamma."""
+
+def chebyshev_traces(
+    runner: Runner, items: Sequence[tuple[Neighbours, Sequence[tuple[int, float]]]], steps: int
+) -> list[list[float]]:
+    """From the lists, and each row's probe and sign."""
+
+# Logits.
+
+def softmaxes(runner: Runner, sources: Sequence[Source]) -> list[list[_Vector]]:
+    """Each row's predicted class, highest logit, and log Σ exp(logit − highest)."""
+
+def jensen_shannons(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...

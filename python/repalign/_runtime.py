@@ -4,11 +4,16 @@ import numbers
 import re
 import sys
 import time
-from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from repalign import _native
 from repalign._errors import InputError, require
+
+A = TypeVar("A")
+B = TypeVar("B")
 
 Route: TypeAlias = Literal["feature", "sample"]
 
@@ -18,11 +23,33 @@ _QUIET_SECONDS = 2.0
 
 @dataclass(frozen=True)
 class Context:
-    runner: _native.Runner
+    threads: int | None
+    memory: int
+    report: Callable[[str, float], None] | None
     double: bool = False
     """Whether products are taken in float64."""
     route: Route | None = None
     """The route for linear kernels, if not the cheaper one."""
+
+    @cached_property
+    def runner(self) -> _native.Runner:
+        return _native.Runner(self.threads, self.memory, self.report)
+
+    def standing_at(self, stage: str, done: float) -> "Context":
+        """For one of many small calls into the core, whose own progress would only make the bar flicker."""
+        report = self.report
+        return self if report is None else replace(self, report=lambda *_: report(stage, done))
+
+    def map(self, function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+        """In parallel, for work in other libraries that release the GIL."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(self.runner.threads)
+        try:
+            return list(pool.map(function, items))
+        finally:
+            # Ctrl-C must not wait for a solver.
+            pool.shutdown(wait=False, cancel_futures=True)
 
 
 class ProgressBar:
@@ -69,7 +96,7 @@ def make_context(threads: int | None, memory: float | str | None, bar: ProgressB
         threads is None or (isinstance(threads, numbers.Integral) and threads >= 1),
         f"threads must be a whole number of at least 1, or None for every core, not {threads!r}",
     )
-    return Context(_native.Runner(threads, _count_bytes(memory), bar.report if bar.is_wanted else None))
+    return Context(threads, _count_bytes(memory), bar.report if bar.is_wanted else None)
 
 
 def _count_bytes(memory: float | str | None) -> int:

@@ -3,5 +3,16 @@
 import importlib
 
 # A family enters the catalogue as it is imported, so this is the order of every listing.
-for _family in ("kernel", "spectral", "shape", "neighbourhood"):
+for _family in (
+    "kernel",
+    "dissimilarity",
+    "spectral",
+    "independence",
+    "shape",
+    "matching",
+    "neighbourhood",
+    "topology",
+    "summary",
+    "output",
+):
     importlib.import_module(f"{__name__}.{_family}")

@@ -56,6 +56,12 @@ def overfitted_regression(ranks: Ranks) -> Caution:
     )
 
 
+def rows_left_out(count: Vector) -> Caution:
+    return Caution(
+        count > 0, lambda pair: f"rows of all zeros have no direction and were left out: {count[pair]:.0f}"
+    )
+
+
 def dominant_units(inputs: Sequence[tuple[str, ColumnStatistics]]) -> Iterator[str]:
     found = []
     for name, columns in inputs:

@@ -1,33 +1,80 @@
 """What can be refused from shapes and labels alone, before any work."""
 
+import os
 from collections.abc import Sequence
 from typing import Any
 
-from repalign._errors import InputError, require
-from repalign._measures.definition import Definition
+from repalign._errors import InputError, require, require_extra
+from repalign._measures.definition import Definition, InputKind
 from repalign._representation.collection import Entry
+from repalign._runtime import Context
+
+_KINDS = {"gram": "Gram matrices", "distances": "matrices of distances", "logits": "logits"}
 
 
-def check_inputs(entries: Sequence[Entry], key: str, definition: Definition[Any]) -> None:
+def check_inputs(entries: Sequence[Entry], key: str, definition: Definition[Any], context: Context) -> None:
+    if definition.extra is not None:
+        require_extra(*definition.extra, key)
     if definition.paired:
-        for entry in entries[1:]:
-            _check_same_rows(entries[0], entry)
-        _check_same_index(entries)
+        check_paired(entries)
     for entry in entries:
-        rows, columns = entry.input.shape
+        _check_size(entry, key, definition)
+        if definition.input_kind != "features":
+            _check_kind(entry, entries[0], key, definition.input_kind)
+    if definition.footprint is not None:
+        _check_room([definition.footprint(entry.input.shape[0]) for entry in entries], key, context)
+
+
+def check_paired(entries: Sequence[Entry]) -> None:
+    for entry in entries[1:]:
+        _check_same_rows(entries[0], entry)
+    _check_same_index(entries)
+
+
+def _check_size(entry: Entry, key: str, definition: Definition[Any]) -> None:
+    rows, columns = entry.input.shape
+    require(
+        rows >= definition.min_rows,
+        f"{key} needs at least {definition.min_rows} rows{definition.min_rows_because}, "
+        f"but {entry.name} has {rows}",
+    )
+    require(
+        columns >= definition.min_columns,
+        f"{key} needs at least {definition.min_columns} columns, but {entry.name} has {columns}",
+    )
+
+
+def _check_kind(entry: Entry, first: Entry, key: str, kind: InputKind) -> None:
+    rows, columns = entry.input.shape
+    require(not entry.input.steps, f"{key} takes {_KINDS[kind]}, to which preprocessing does not apply")
+    if kind != "logits":
         require(
-            rows >= definition.min_rows,
-            f"{key} needs at least {definition.min_rows} rows{definition.min_rows_because}, "
-            f"but {entry.name} has {rows}",
+            rows == columns,
+            f"{key} needs square {_KINDS[kind]}, but {entry.name} has shape {(rows, columns)}",
         )
-        if definition.input_kind == "gram":
-            require(
-                rows == columns,
-                f"{key} needs square Gram matrices, but {entry.name} has shape {(rows, columns)}",
-            )
-            require(
-                not entry.input.steps, f"{key} takes Gram matrices, to which preprocessing does not apply"
-            )
+        return
+    require(
+        columns > 1,
+        f"{key} needs a column of logits for each class, but {entry.name} has one column; "
+        "for a binary classifier's single logit, add a column of zeros",
+    )
+    require(
+        columns == first.input.shape[1],
+        f"{key} needs logits of the same classes, but {first.name} has {first.input.shape[1]} columns "
+        f"and {entry.name} has {columns}",
+    )
+
+
+def _check_room(footprints: Sequence[tuple[float, float]], key: str, context: Context) -> None:
+    kept, passing = zip(*footprints, strict=True)
+    needed = sum(kept) + max(passing) * min(len(passing), context.runner.threads)
+    if hasattr(os, "sysconf"):
+        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        require(
+            needed <= installed,
+            f"{key} stores a value for each pair of rows, which could take {needed / 1e9:,.0f} GB here, "
+            f"and this machine has {installed / 1e9:,.0f} GB; use fewer rows or fewer inputs",
+        )
 
 
 def _check_same_rows(a: Entry, b: Entry) -> None:

@@ -45,7 +45,15 @@ class Definition(Generic[E]):
     input_kind: InputKind = "features"
     min_rows: int = 2
     min_rows_because: str = ""
+    min_columns: int = 1
+    footprint: Callable[[int], tuple[float, float]] | None = None
+    """For measures that store n×n matrices. From the number of rows, the bytes that are kept for each input,
+    and those that each thread needs for a while."""
+    extra: tuple[str, str] | None = None
+    """A module that it needs, and the extra that brings it."""
     defined_for_constants: bool = False
+    standardising_helps: bool = True
+    """Whether that is a remedy for a dominant unit, if the invariances let one decide the score."""
     caution: Callable[[E], Caution] | None = None
     undefined: str = "the result is too large for float64"
     """Why a score is not finite, when one is not."""
@@ -53,4 +61,5 @@ class Definition(Generic[E]):
     @property
     def weighs_units_by_variance(self) -> bool:
         """Whether one large unit can decide the score. We cannot know for a measure that declares nothing."""
-        return self.input_kind == "features" and bool(self.invariances) and not self.invariances >= INVERTIBLE
+        is_sensitive = bool(self.invariances) and not self.invariances >= INVERTIBLE
+        return self.input_kind == "features" and self.standardising_helps and is_sensitive

@@ -1,7 +1,7 @@
 """Some pairs of inputs, and the products computed for them so far."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -23,6 +23,13 @@ class Product(ABC, Generic[E]):
 
     @abstractmethod
     def compute(self, job: "Job") -> E: ...
+
+    def parts(self) -> Iterator["Product[Any]"]:
+        """This product, and those that it asks for."""
+        yield self
+        for value in vars(self).values():
+            if isinstance(value, Product):
+                yield from value.parts()
 
 
 @dataclass(frozen=True)
@@ -54,11 +61,24 @@ class Job:
     context: Context
     products: dict[object, Any] = field(default_factory=dict)
     """Shared with every job derived from this one."""
+    companions: tuple[Product[Any], ...] = ()
+    """What other measures will ask for these pairs, so that what is too large to keep can serve them now."""
+    both_orders: bool = False
+    """Whether asymmetric measures will also ask for each pair the other way round."""
 
     @property
     def tolerance(self) -> float:
         """The error that these pairs' scores may have."""
         return 1e-8 if self.context.double else 1e-5
+
+    @property
+    def roundoff(self) -> float:
+        """The relative error to expect in a sum of products."""
+        return 1e-15 if self.context.double else 3e-7
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.left.tolist(), self.right.tolist(), strict=True))
 
     @property
     def rows(self) -> NDArray[np.float64]:
@@ -72,11 +92,15 @@ class Job:
         evidence: E = self.products[key]
         return evidence
 
-    def only(self, chosen: Mask) -> "Job":
+    def only(self, chosen: Mask | slice) -> "Job":
         return replace(self, left=self.left[chosen], right=self.right[chosen])
 
     def in_double(self, route: Route | None = None) -> "Job":
-        return replace(self, context=replace(self.context, double=True, route=route or self.context.route))
+        """For redoing some pairs, which other measures have no reason to follow."""
+        if self.context.double and route is None:
+            return self
+        context = replace(self.context, double=True, route=route or self.context.route)
+        return replace(self, context=context, companions=(), both_orders=False)
 
     def prepare(self, view: View[T], right_view: View[T] | None = None) -> Prepared[T]:
         if right_view is None or right_view == view:
@@ -87,6 +111,11 @@ class Job:
             self._prepare(right_view, self.right),
         )
         return Prepared(left_views + right_views, left, right + len(left_views))
+
+    def sides(self, view: View[T], number: Callable[[T], float]) -> NDArray[np.float64]:
+        """A number from each input's view, as two rows for the pairs' two sides."""
+        prepared = self.prepare(view)
+        return prepared.by_pair([number(item) for item in prepared.views])
 
     def _prepare(self, view: View[T], wanted: Positions) -> tuple[list[T], Positions]:
         distinct, positions = np.unique(wanted, return_inverse=True)

@@ -1,27 +1,29 @@
 """Measures that align two kernel matrices."""
 
 import math
-from typing import Literal, TypeAlias
 
 import numpy as np
 
-from repalign._errors import require
 from repalign._measures.cautions import high_cka_by_chance
-from repalign._measures.definition import ORTHOGONAL, SCALING, SIMILARITY, TRANSLATION, Definition
+from repalign._measures.definition import (
+    ORTHOGONAL,
+    PERMUTATION,
+    SCALING,
+    SIMILARITY,
+    TRANSLATION,
+    Definition,
+)
 from repalign._measures.products.alignment import Alignment
+from repalign._measures.products.corrected import AcrossUnits
 from repalign._measures.products.inner import Distance, Gap, Inner, NearZeroRedone
 from repalign._measures.registry import declare
+from repalign._representation.columns import Vector
 from repalign._representation.features import Centred, Uncentred
-from repalign._representation.kernels import Distances, Linear, Precomputed, Rbf
-
-KernelName: TypeAlias = Literal["linear", "rbf", "precomputed"]
+from repalign._representation.kernels import Distances, KernelName, Linear, kernel_view
 
 
 def _hsic_alignment(kernel: KernelName, bandwidth: float, debiased: bool) -> Alignment:
-    require(1e-6 <= bandwidth <= 1e6, f"bandwidth must be between 1e-6 and 1e6, not {bandwidth}")
-    require(kernel == "rbf" or bandwidth == 1, "bandwidth applies only with kernel=rbf")
-    view = Rbf(bandwidth) if kernel == "rbf" else Linear(Centred()) if kernel == "linear" else Precomputed()
-    return Alignment(view, "debiased" if debiased else "centred")
+    return Alignment(kernel_view(kernel, bandwidth), "debiased" if debiased else "centred")
 
 
 @declare("kernel", "Gretton et al. 2005; Song et al. 2012")
@@ -82,6 +84,29 @@ def cka(
         caution=None if debiased else high_cka_by_chance("debiased=True"),
         undefined="the HSIC of one of them with itself is zero, as when its rows are all equally far apart "
         "or all but one are the same",
+    )
+
+
+@declare("kernel", "Chun et al. 2025")
+def sampling_corrected_cka() -> Definition[Vector]:
+    """Debiased linear CKA, corrected also for seeing only a sample of the units.
+
+    hsic(x, y)/(pq) over the root of the product of the two self terms, for x (n×p) and y (n×q). That of x is
+    (hsic(x, x) − Σₐ hsic(xₐ, xₐ))/(p(p − 1)), over its columns xₐ. It assumes that x and y sample their units
+    independently, and can pass 1.
+
+    >>> round(ra.sampling_corrected_cka(x @ np.tri(8), y @ np.tri(4)), 4)
+    1.0336
+    """
+    return Definition(
+        needs=AcrossUnits(_hsic_alignment("linear", 1.0, debiased=True)),
+        score=lambda cosine: cosine,
+        higher_is_similar=True,
+        range=(-math.inf, math.inf),
+        invariances=PERMUTATION | SCALING | TRANSLATION,
+        min_rows=4,
+        min_columns=2,
+        undefined="the self term of one of them is not positive, as when its units are independent",
     )
 
 

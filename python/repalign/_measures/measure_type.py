@@ -1,18 +1,40 @@
 """The public Measure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
 from repalign._errors import warn
+from repalign._measures.checks import check_paired
 from repalign._measures.definition import Definition, InputKind
 from repalign._measures.planner import Planner
 from repalign._representation.collection import Entry
 from repalign._representation.handle import RepresentationLike, as_input
 from repalign._runtime import ProgressBar, make_context
 from repalign._spec import Value, format_spec
+
+
+def score_pair(
+    key: str,
+    definition: Definition[Any],
+    x: RepresentationLike,
+    y: RepresentationLike,
+    paired_with: Sequence[Entry] = (),
+) -> float:
+    rows, columns = ([Entry(as_input(value, name), name, name)] for name, value in [("x", x), ("y", y)])
+    if paired_with:
+        check_paired([*rows, *columns, *paired_with])
+    with ProgressBar(None) as bar:
+        planner = Planner(rows, columns, make_context(None, None, bar))
+        outcomes = planner.run({key: definition}, bar, skip_constants=False)
+    [outcome] = outcomes.values()
+    for failure in outcome.failures.values():
+        raise failure
+    for caution in planner.cautions(outcomes):
+        warn(caution)
+    return float(outcome.values[0, 0])
 
 
 @dataclass(frozen=True)
@@ -46,16 +68,7 @@ class Measure:
     _settings: tuple[tuple[str, Value], ...] = ()
 
     def __call__(self, x: RepresentationLike, y: RepresentationLike) -> float:
-        rows, columns = ([Entry(as_input(value, name), name, name)] for name, value in [("x", x), ("y", y)])
-        with ProgressBar(None) as bar:
-            planner = Planner(rows, columns, make_context(None, None, bar))
-            outcomes = planner.run({str(self): self._definition}, bar, skip_constants=False)
-        [outcome] = outcomes.values()
-        for failure in outcome.failures.values():
-            raise failure
-        for caution in planner.cautions(outcomes):
-            warn(caution)
-        return float(outcome.values[0, 0])
+        return score_pair(str(self), self._definition, x, y)
 
     def __str__(self) -> str:
         return format_spec(self.name, dict(s for s in self._settings if s not in self._declaration.defaults))
@@ -124,5 +137,5 @@ class Measure:
 
     @property
     def input_kind(self) -> InputKind:
-        """What the inputs hold: "features", or "gram" for Gram matrices."""
+        """What the inputs hold: "features", "gram" for Gram matrices, "distances" or "logits"."""
         return self._definition.input_kind

@@ -1,5 +1,6 @@
 """Measures on each row's nearest neighbours."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal, TypeVar
@@ -7,7 +8,15 @@ from typing import Literal, TypeVar
 from repalign._errors import require
 from repalign._measures.definition import ORTHOGONAL, ROW_SCALING, SIMILARITY, TRANSLATION, Definition
 from repalign._measures.job import Product
-from repalign._measures.products.neighbours import ListOverlap, Overlap, ProfileCosine
+from repalign._measures.products.neighbours import (
+    Cycles,
+    ListOverlap,
+    ListSequences,
+    MaskedCosine,
+    Overlap,
+    ProfileCosine,
+    Sequences,
+)
 from repalign._measures.registry import declare
 from repalign._representation.columns import Vector
 from repalign._representation.geometry import Metric, Neighbours
@@ -102,4 +111,79 @@ def second_order_cosine(
     )
     return replace(
         general, range=(0.0 if on == "distance" else -1.0, 1.0), invariances=general.invariances - TRANSLATION
+    )
+
+
+@declare("neighbourhood", "Huh et al. 2024")
+def cycle_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Vector]:
+    """How often a step to a neighbour in y can be undone by one in x.
+
+    The share of rows that are a neighbour in x (n×p) of one of their neighbours in y (n×q). An input can score
+    under 1 against itself, since an outlying row is nobody's neighbour.
+
+    Args:
+        k: The number of neighbours. A row is never its own, and ties go to the lower index.
+        metric: "cosine" or "euclidean".
+
+    >>> round(ra.cycle_knn(x, y), 4)
+    0.955
+    """
+    return replace(_on_neighbours(k, metric, Cycles, lambda share: share), symmetric=False)
+
+
+@declare("neighbourhood", "Huh et al. 2024")
+def lcs_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Sequences]:
+    """The share of a row's nearest neighbours that two inputs have in the same order.
+
+    The mean over rows of the length of the longest common subsequence of the row's lists in x (n×p) and in
+    y (n×q), over k.
+
+    Args:
+        k: The number of neighbours. A row is never its own, and ties go to the lower index.
+        metric: "cosine" or "euclidean".
+
+    >>> round(ra.lcs_knn(x, y), 4)
+    0.3015
+    """
+    return _on_neighbours(k, metric, ListSequences, lambda sequences: sequences.common)
+
+
+@declare("neighbourhood", "Huh et al. 2024")
+def edit_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Sequences]:
+    """How few edits turn a row's list of nearest neighbours in one input into that in the other.
+
+    1 − the mean over rows of the Levenshtein distance between the row's lists in x (n×p) and in y (n×q), over k.
+
+    Args:
+        k: The number of neighbours. A row is never its own, and ties go to the lower index.
+        metric: "cosine" or "euclidean".
+
+    >>> round(ra.edit_knn(x, y), 4)
+    0.123
+    """
+    return _on_neighbours(k, metric, ListSequences, lambda sequences: 1 - sequences.edits)
+
+
+@declare("neighbourhood", "Huh et al. 2024")
+def cknna(*, k: int = 10, metric: Metric = "cosine") -> Definition[Vector]:
+    """Debiased CKA on the nearest neighbours that two inputs share.
+
+    S(K, L)/√(S(K, K)·S(L, L)), where K and L are the cosine similarities between the rows of x (n×p) and of
+    y (n×q), S(K, L) is the unbiased HSIC of M⊙K and M⊙L, and M marks the neighbours that a row has in both.
+    M is not symmetric, so swapping x and y changes the score a little.
+
+    Args:
+        k: The number of neighbours. A row is never its own, and ties go to the lower index.
+        metric: "cosine" or "euclidean". It only chooses the neighbours.
+
+    >>> round(ra.cknna(x, y), 4)
+    0.4798
+    """
+    general = _on_neighbours(k, metric, MaskedCosine, lambda cosine: cosine)
+    return replace(
+        general if k > 2 else replace(general, min_rows=4, min_rows_because=""),
+        range=(-math.inf, math.inf),
+        invariances=general.invariances - TRANSLATION,
+        symmetric=False,
+        undefined="the masked HSIC of one of them with itself is not positive; try another k",
     )

@@ -35,14 +35,16 @@ class Planner:
         self._shape = (len(rows), len(columns or rows))
         self._first_column = 0 if columns is None else len(rows)
         left, right = np.indices(self._shape).reshape(2, -1)
-        self._all = Job(self._inputs, left, right + self._first_column, context)
+        self._all = Job(self._inputs, left, right + self._first_column, context, both_orders=self._is_square)
         self._unit_sensitive: set[int] = set()
 
     def run(
         self, definitions: Mapping[str, Definition[Any]], bar: ProgressBar, *, skip_constants: bool
     ) -> dict[str, Outcome]:
         for key, definition in definitions.items():
-            check_inputs(self._entries, key, definition)
+            check_inputs(self._entries, key, definition, self._all.context)
+        wanted = (part for definition in definitions.values() for part in definition.needs.parts())
+        self._all = replace(self._all, companions=tuple(dict.fromkeys(wanted)))
         outcomes = {}
         for key, definition in definitions.items():
             bar.subject = key
@@ -120,7 +122,7 @@ class Planner:
         if not double.all():
             yield job.only(~double)
         if double.any():
-            yield job.only(double).in_double()
+            yield replace(job.only(double), context=replace(job.context, double=True))
 
     def _used(self, job: Job) -> list[int]:
         return sorted({*job.left.tolist(), *job.right.tolist()})

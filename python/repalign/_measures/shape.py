@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from repalign._errors import require
-from repalign._measures.cautions import forced_correlations
-from repalign._measures.definition import AFFINE, ORTHOGONAL, SIMILARITY, TRANSLATION, Definition
-from repalign._measures.products.cross import NuclearNorm
+from repalign._measures.cautions import forced_correlations, rows_left_out
+from repalign._measures.definition import AFFINE, ORTHOGONAL, SCALING, SIMILARITY, TRANSLATION, Definition
+from repalign._measures.products.cross import NuclearNorm, RotatedCosine, RowCosines
 from repalign._measures.products.inner import Distance, Gap, Inner
 from repalign._measures.registry import declare
 from repalign._representation.columns import Vector
@@ -72,16 +72,9 @@ def procrustes_size_shape() -> Definition[Distance]:
     >>> round(ra.procrustes_size_shape(x, y), 4)
     19.6558
     """
-
-    def score(gap: Distance) -> Vector:
-        # With norms a and b, the square is (a − b)² + a·b·procrustes², in which nothing cancels.
-        a, b = gap.inner.scale
-        distance: Vector = np.hypot(a - b, np.sqrt(a) * np.sqrt(b) * np.sqrt(gap.squared))
-        return distance
-
     return Definition(
         needs=_SHAPE_GAP,
-        score=score,
+        score=lambda gap: gap.at_own_scale,
         higher_is_similar=False,
         range=(0.0, math.inf),
         invariances=ORTHOGONAL | TRANSLATION,
@@ -114,4 +107,26 @@ def angular_shape(*, alpha: float = 1.0, rtol: float = RTOL) -> Definition[Dista
         invariances={0.0: AFFINE, 1.0: SIMILARITY}.get(alpha, ORTHOGONAL | TRANSLATION),
         is_metric=True,
         caution=None if alpha else lambda gap: forced_correlations(gap.inner),
+    )
+
+
+@declare("shape", "Hamilton et al. 2016")
+def aligned_cosine() -> Definition[RowCosines]:
+    """The mean cosine between matching rows after the best rotation, without centring.
+
+    x (n×p) is rotated onto y (n×q) by orthogonal Procrustes. Rows that are all zeros in either are left out,
+    with a warning. It is not unique where xᵀy has a lower rank than both x and y.
+
+    >>> round(ra.aligned_cosine(x, y), 4)
+    0.7144
+    """
+    return Definition(
+        needs=RotatedCosine(),
+        score=lambda cosines: cosines.total / cosines.count,
+        higher_is_similar=True,
+        range=(-1.0, 1.0),
+        invariances=ORTHOGONAL | SCALING,
+        defined_for_constants=True,
+        caution=lambda cosines: rows_left_out(cosines.rows - cosines.count),
+        undefined="every row is all zeros in one of them",
     )

@@ -10,12 +10,14 @@ from repalign._measures.cautions import forced_correlations, overfitted_regressi
 from repalign._measures.definition import (
     AFFINE,
     INVERTIBLE,
+    ORTHOGONAL,
     PERMUTATION,
     SCALING,
     SIMILARITY,
     TRANSLATION,
     Definition,
 )
+from repalign._measures.job import Job, Product
 from repalign._measures.products.alignment import Alignment
 from repalign._measures.products.cross import NuclearNorm, ProjectionWeighted, WeightedCorrelation
 from repalign._measures.products.inner import Distance, Gap, Inner
@@ -50,6 +52,24 @@ class _Leading(Filtered):
         explained = np.cumsum(decomposition.values**2)
         count = self.components or 1 + int(np.searchsorted(explained, self.variance * explained[-1]))
         return np.ones(min(count, len(explained)))
+
+
+def _regression(rtol: float) -> Alignment:
+    return Alignment(Linear(Whitened(Spectrum(rtol))), right_kernel=Linear(Centred()))
+
+
+def _explained(fit: Inner) -> Vector:
+    share: Vector = fit.cross * fit.scale[0]
+    return share
+
+
+@dataclass(frozen=True)
+class _NearPerfectRedone(Product[Inner]):
+    regression: Alignment
+
+    def compute(self, job: Job) -> Inner:
+        fit = job.get(self.regression)
+        return fit.redone(_explained(fit) > 0.9, job.in_double(), self.regression)
 
 
 def _mean_correlation(view: Filtered, invariances: frozenset[str]) -> Definition[Inner]:
@@ -167,7 +187,7 @@ def pwcca(*, rtol: float = RTOL) -> Definition[WeightedCorrelation]:
     0.9823
     """
     return Definition(
-        needs=ProjectionWeighted(Spectrum(rtol)),
+        needs=ProjectionWeighted(Whitened(Spectrum(rtol))),
         score=lambda correlation: correlation.mean,
         higher_is_similar=True,
         range=(0.0, 1.0),
@@ -191,11 +211,34 @@ def linear_regression(*, rtol: float = RTOL) -> Definition[Inner]:
     0.9646
     """
     return Definition(
-        needs=Alignment(Linear(Whitened(Spectrum(rtol))), right_kernel=Linear(Centred())),
-        score=lambda explained: explained.cross * explained.scale[0],
+        needs=_regression(rtol),
+        score=_explained,
         higher_is_similar=True,
         range=(0.0, 1.0),
         invariances=SIMILARITY,
+        symmetric=False,
+        caution=overfitted_regression,
+    )
+
+
+@declare("spectral", "Insulla et al. 2025")
+def stitching_residual(*, rtol: float = RTOL) -> Definition[Inner]:
+    """The mean squared error of a row of y under the best affine map from x.
+
+    ‖Ỹ‖²·(1 − linear_regression(x, y))/n, where Ỹ is y (n×q) centred. It is in the squared units of y.
+
+    Args:
+        rtol: Singular values of x under this share of the largest are zero.
+
+    >>> round(ra.stitching_residual(x, y), 4)
+    0.0612
+    """
+    return Definition(
+        needs=_NearPerfectRedone(_regression(rtol)),
+        score=lambda fit: np.maximum(1 - _explained(fit), 0) * (fit.scale[1] / fit.rows),
+        higher_is_similar=False,
+        range=(0.0, math.inf),
+        invariances=ORTHOGONAL | TRANSLATION,
         symmetric=False,
         caution=overfitted_regression,
     )

@@ -11,10 +11,14 @@ from repalign._errors import InputError, require
 
 
 def as_matrix(value: object, name: str) -> NDArray[Any]:
-    array = _as_real(_as_array(value, name), name)
+    array = as_real_array(value, name)
     require(array.ndim > 0, f"{name} is a single value, but a representation needs a row for each sample")
     require(array.size > 0, f"{name} has shape {array.shape}, but needs at least one row and one column")
     return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def as_real_array(value: object, name: str) -> NDArray[Any]:
+    return _as_real(_as_array(value, name), name)
 
 
 def row_index(value: Any) -> Any | None:

@@ -105,6 +105,13 @@ class Statistics(View[ColumnStatistics]):
             yield ColumnStatistics(item.shape[0], mean, np.where(varies, deviation, 0.0), low, high)
 
 
+@dataclass(frozen=True)
+class RowNorms(View[Vector]):
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Vector]:
+        Statistics().of(inputs, context)
+        return _native.row_norms(context.runner, Rows().of(inputs, context))
+
+
 def require_variation(inputs: Sequence[Input], context: Context, reason: str) -> None:
     for item, statistics in zip(inputs, Statistics().of(inputs, context), strict=True):
         if statistics.centred_norm == 0:

@@ -1,15 +1,16 @@
 """Views of an input as a matrix of features: centred, whitened, or anything between."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from repalign import _native
 from repalign._errors import require
-from repalign._representation.columns import Rows, Statistics, Vector, safe_norm
+from repalign._representation.columns import ColumnStatistics, Rows, Statistics, Vector, safe_norm
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context
 
@@ -18,43 +19,105 @@ RTOL = 1e-6
 
 
 @dataclass(frozen=True)
+class Derivation:
+    """The leading columns of `base`, each times a weight and plus an offset."""
+
+    base: _native.Source
+    weights: Vector
+    offsets: Vector
+
+
+@dataclass(frozen=True)
 class Features:
     """The matrix `norm`·`source`. Engines see only `source`, of unit norm, so nothing overflows in them."""
 
     source: _native.Source
     norm: float
-    width: int
+    derivation: Derivation | None = None
+    """How `source` follows from another, whose cross products then serve for it too."""
+
+    @property
+    def width(self) -> int:
+        return self.source.width
+
+    @property
+    def base(self) -> _native.Source:
+        return self.source if self.derivation is None else self.derivation.base
 
     def times(self, factor: float) -> _native.Source:
         """`source`, scaled."""
         return self.source.affine_columns(np.zeros(self.width), np.full(self.width, factor))
 
 
+class FeatureView(View[Features]):
+    @property
+    def root(self) -> object:
+        """Views with equal roots may have the same bases, and fail for the same inputs."""
+        return Centred()
+
+
 @dataclass(frozen=True)
-class Centred(View[Features]):
+class Centred(FeatureView):
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
         for rows, columns in zip(Rows().of(inputs, context), Statistics().of(inputs, context), strict=True):
             scale = (columns.deviation > 0) / (columns.centred_norm or 1.0)
-            yield Features(rows.affine_columns(columns.mean, scale), columns.centred_norm, len(scale))
+            yield Features(rows.affine_columns(columns.mean, scale), columns.centred_norm)
+
+
+class _FromCentred(FeatureView):
+    @abstractmethod
+    def derive(
+        self, rows: _native.Source, columns: ColumnStatistics, centred: _native.Source
+    ) -> Features: ...
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Features]:
+        centred = [features.source for features in Centred().of(inputs, context)]
+        return map(self.derive, Rows().of(inputs, context), Statistics().of(inputs, context), centred)
 
 
 @dataclass(frozen=True)
-class Uncentred(View[Features]):
-    def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
-        for rows, columns in zip(Rows().of(inputs, context), Statistics().of(inputs, context), strict=True):
-            scale = np.full_like(columns.mean, 1 / (columns.norm or 1.0))
-            yield Features(rows.affine_columns(np.zeros_like(scale), scale), columns.norm, len(scale))
+class Uncentred(_FromCentred):
+    def derive(self, rows: _native.Source, columns: ColumnStatistics, centred: _native.Source) -> Features:
+        scale = np.full_like(columns.mean, 1 / (columns.norm or 1.0))
+        derivation = Derivation(centred, scale * columns.centred_norm, scale * columns.mean)
+        return Features(rows.affine_columns(np.zeros_like(scale), scale), columns.norm, derivation)
 
 
 @dataclass(frozen=True)
-class Compact(View[Features]):
-    """The centred input, rotated to have no more columns than rows."""
+class Standardised(_FromCentred):
+    """Each live unit has length 1, so that cross products are correlations. Constant units are zero."""
 
-    def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
-        centred = Centred().of(inputs, context)
-        compact = _native.compact(context.runner, [features.source for features in centred])
-        for item, features, source in zip(inputs, centred, compact, strict=True):
-            yield replace(features, source=source, width=min(item.shape))
+    def derive(self, rows: _native.Source, columns: ColumnStatistics, centred: _native.Source) -> Features:
+        norm = math.sqrt(columns.live.sum())
+        scale = 1 / np.where(columns.live, columns.deviation * math.sqrt(columns.rows) * norm, np.inf)
+        weights = scale * columns.centred_norm
+        # Beside far larger units, float32 would flush a faint one to zero.
+        derivation = Derivation(centred, weights, np.zeros_like(scale)) if weights.max() < 1e7 else None
+        return Features(rows.affine_columns(columns.mean, scale), norm, derivation)
+
+
+@dataclass(frozen=True)
+class Compact(FeatureView):
+    """Rotated to have no more columns than rows."""
+
+    features: Centred | Uncentred = Centred()
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Features]:
+        given = dict(zip(inputs, self.features.of(inputs, context), strict=True))
+        wide = [item for item in inputs if item.shape[1] > item.shape[0]]
+        sources = _native.compact(context.runner, [given[item].source for item in wide]) if wide else []
+        for item, source in zip(wide, sources, strict=True):
+            is_centred = given[item].derivation is None
+            given[item] = Features(
+                source, given[item].norm, None if is_centred else _split_mean(source, context)
+            )
+        return given.values()
+
+
+def _split_mean(source: _native.Source, context: Context) -> Derivation:
+    """Offsets in a cross product are right only if the other side's base is centred too."""
+    mean, ones = source.to_array(context.runner).mean(axis=0), np.ones(source.width)
+    return Derivation(source.affine_columns(mean, ones), ones, mean)
 
 
 @dataclass(frozen=True)
@@ -63,6 +126,7 @@ class Decomposition:
     """The singular values of the input at unit norm, cut at its rank."""
     basis: _native.Source
     norm: float
+    rows: int
 
     def weighted(self, weights: Vector) -> _native.Source:
         """The leading left singular vectors, each times its weight."""
@@ -81,15 +145,22 @@ class Spectrum(View[Decomposition]):
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Decomposition]:
         matrices = self.features.of(inputs, context)
         spectra = _native.spectra(context.runner, [m.source for m in matrices], self.rtol, context.double)
-        return [Decomposition(*spectrum, m.norm) for spectrum, m in zip(spectra, matrices, strict=True)]
+        return [
+            Decomposition(*spectrum, matrix.norm, item.shape[0])
+            for spectrum, matrix, item in zip(spectra, matrices, inputs, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
-class Filtered(View[Features]):
+class Filtered(FeatureView):
     """U·diag(weights). Any number of filters share one decomposition, and none copies it."""
 
     depends_on_precision: ClassVar[bool] = True
-    spectrum: Spectrum
+    spectrum: View[Decomposition]
+
+    @property
+    def root(self) -> object:
+        return self.spectrum
 
     @abstractmethod
     def weights(self, decomposition: Decomposition) -> Vector:
@@ -99,7 +170,8 @@ class Filtered(View[Features]):
         for decomposition in self.spectrum.of(inputs, context):
             weights = self.weights(decomposition)
             norm = safe_norm(weights)
-            yield Features(decomposition.weighted(weights / norm), norm, len(weights))
+            derivation = Derivation(decomposition.basis, weights / norm, np.zeros_like(weights))
+            yield Features(decomposition.weighted(derivation.weights), norm, derivation)
 
 
 @dataclass(frozen=True)

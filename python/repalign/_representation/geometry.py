@@ -7,7 +7,7 @@ from typing import ClassVar, Literal, TypeAlias
 from repalign import _native
 from repalign._representation.columns import Rows, Statistics, require_variation
 from repalign._representation.inputs import Input, View, standing_for
-from repalign._representation.steps import UnitRows
+from repalign._representation.steps import StandardizeRows, UnitRows
 from repalign._runtime import Context
 
 Metric: TypeAlias = Literal["cosine", "euclidean"]
@@ -15,13 +15,14 @@ Metric: TypeAlias = Literal["cosine", "euclidean"]
 
 @dataclass(frozen=True)
 class Points(View[_native.Points]):
-    """Cosine distance is half the squared distance between unit rows, so one geometry serves both metrics."""
+    """Cosine distance is half the squared distance between unit rows, so one geometry serves every metric."""
 
-    metric: Metric = "euclidean"
+    metric: Metric | Literal["correlation"] = "euclidean"
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Points]:
-        if self.metric == "cosine":
-            directions = [item.then(UnitRows()) for item in inputs]
+        if self.metric != "euclidean":
+            step = UnitRows() if self.metric == "cosine" else StandardizeRows()
+            directions = [item.then(step) for item in inputs]
             with standing_for(directions, inputs):
                 require_variation(directions, context, "has rows that all point the same way")
                 return Points().of(directions, context)
@@ -38,6 +39,14 @@ class MedianSquaredDistance(View[float]):
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[float]:
         return _native.median_squared_distances(context.runner, Points().of(inputs, context), context.double)
+
+
+@dataclass(frozen=True)
+class DistanceMatrix(View[_native.DistanceMatrix]):
+    """All n² Euclidean distances, in the units of `Points`."""
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.DistanceMatrix]:
+        return _native.distance_matrices(context.runner, Points().of(inputs, context))
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,21 @@
 """Views of an input as an n×n kernel matrix, which the alignment engine makes a tile at a time."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 
 from repalign import _native
-from repalign._errors import InputError
-from repalign._representation.columns import Rows, Statistics
-from repalign._representation.features import Centred, Features
+from repalign._errors import InputError, require
+from repalign._representation.columns import Rows, Statistics, safe_norm
+from repalign._representation.features import RTOL, Centred, Decomposition, FeatureView
 from repalign._representation.geometry import MedianSquaredDistance, Points
 from repalign._representation.inputs import Input, UnusableError, View
 from repalign._runtime import Context
+
+KernelName: TypeAlias = Literal["linear", "rbf", "precomputed"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ class Kernel:
 @dataclass(frozen=True)
 class Linear(View[Kernel]):
     depends_on_precision: ClassVar[bool] = True
-    features: View[Features]
+    features: FeatureView
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Kernel]:
         for features in self.features.of(inputs, context):
@@ -65,14 +68,48 @@ class Precomputed(View[Kernel]):
     """A Gram matrix, centred as it is read: HSIC would do so anyway, but after an offset cost digits."""
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Kernel]:
-        statistics = Statistics().of(inputs, context)
-        asymmetries = _native.asymmetries(context.runner, Rows().of(inputs, context))
-        for item, columns, asymmetry, centred in zip(
-            inputs, statistics, asymmetries, Centred().of(inputs, context), strict=True
+        require_symmetry(inputs, context, "Gram matrix")
+        for columns, centred in zip(
+            Statistics().of(inputs, context), Centred().of(inputs, context), strict=True
         ):
-            rounding = 1e-2 if item.data.array.itemsize < 4 else 1e-5
-            if asymmetry > rounding * max(columns.high.max(), -columns.low.min()):
-                raise UnusableError(item, "is not symmetric, so it is no Gram matrix", InputError)
             row_means = (columns.mean - columns.mean.mean()) / (centred.norm or 1.0)
             source = centred.source.affine_rows(row_means, np.ones_like(row_means))
             yield Kernel(_native.Kernel.precomputed(source), centred.norm)
+
+
+def require_symmetry(inputs: Sequence[Input], context: Context, kind: str) -> None:
+    statistics = Statistics().of(inputs, context)
+    asymmetries = _native.asymmetries(context.runner, Rows().of(inputs, context))
+    for item, columns, asymmetry in zip(inputs, statistics, asymmetries, strict=True):
+        if asymmetry > _rounding_in(item) * max(columns.high.max(), -columns.low.min()):
+            raise UnusableError(item, f"is not symmetric, so it is no {kind}", InputError)
+
+
+def _rounding_in(item: Input) -> float:
+    """How far a matrix that users computed may be off, as a share of its size."""
+    return 1e-2 if item.data.array.itemsize < 4 else 1e-5
+
+
+def kernel_view(kernel: KernelName, bandwidth: float) -> View[Kernel]:
+    require(1e-6 <= bandwidth <= 1e6, f"bandwidth must be between 1e-6 and 1e6, not {bandwidth}")
+    require(kernel == "rbf" or bandwidth == 1, "bandwidth applies only with kernel=rbf")
+    return Rbf(bandwidth) if kernel == "rbf" else Linear(Centred()) if kernel == "linear" else Precomputed()
+
+
+@dataclass(frozen=True)
+class KernelSpectrum(View[Decomposition]):
+    """Of features whose Gram matrix is the centred kernel. This stores and decomposes the n×n matrix."""
+
+    kernel: View[Kernel]
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Decomposition]:
+        kernels = self.kernel.of(inputs, replace(context, double=True))
+        spectra = _native.kernel_spectra(context.runner, [kernel.native for kernel in kernels], RTOL)
+        for item, kernel, (spectrum, lowest) in zip(inputs, kernels, spectra, strict=True):
+            if lowest < -10 * _rounding_in(item) and isinstance(self.kernel, Precomputed):
+                raise UnusableError(item, "is not positive semidefinite, so it is no Gram matrix", InputError)
+            if spectrum is None:
+                raise UnusableError(item, "has a kernel that is zero once it is centred")
+            values, basis = spectrum
+            norm = safe_norm(values)
+            yield Decomposition(values / norm, basis, norm * math.sqrt(kernel.scale), item.shape[0])

@@ -55,6 +55,11 @@ impl Source {
         })))
     }
 
+    #[getter]
+    fn width(&self) -> usize {
+        self.0.width()
+    }
+
     fn to_array<'py>(&self, py: Python<'py>, runner: &Runner) -> PyResult<Bound<'py, PyArray2<f64>>> {
         let (source, shape) = (self.0.clone(), [self.0.height(), self.0.width()]);
         runner.run(py, "reading", move |task| source.to_values(task))?.into_pyarray(py).reshape(shape)

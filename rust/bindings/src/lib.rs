@@ -1,25 +1,49 @@
 //! `repalign._native`: the core, as Python sees it. `_native.pyi` describes it for type checkers.
+//!
+//! Every function takes a list, so that its inputs or pairs run in parallel.
 
+mod alignment;
 mod array;
-mod engines;
+mod cross;
+mod distances;
+mod neighbours;
+mod outputs;
 mod runner;
+mod topology;
 mod views;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
+    use crate::alignment::{Kernel, align, kernel_spectra, squared_kernel_distances};
+    #[pymodule_export]
     use crate::array::Source;
     #[pymodule_export]
-    use crate::engines::{
-        align, neighbour_overlaps, nuclear_norms, projection_weighted_correlations, second_order_cosines,
-        squared_kernel_distances, squared_procrustes_distances,
+    use crate::cross::{
+        Cross, cross_products, projection_weighted_correlations, rotated_inner_products, singular_values,
+        squared_column_distances, squared_norms, squared_procrustes_distances,
     };
+    #[pymodule_export]
+    use crate::distances::{
+        DistanceMatrix, Ranks, binned_ranks, distance_matrices, kendall_taus, mean_gaussian_potentials,
+        median_squared_distances, quantiles, ranks_of_matrices, ranks_of_points,
+        squared_distance_differences,
+    };
+    #[pymodule_export]
+    use crate::neighbours::{
+        Neighbours, cycle_shares, masked_hsics, nearest, neighbour_overlaps, second_order_cosines,
+        sequence_matches,
+    };
+    #[pymodule_export]
+    use crate::outputs::{jensen_shannons, softmaxes};
     #[pymodule_export]
     use crate::runner::Runner;
     #[pymodule_export]
+    use crate::topology::{chebyshev_traces, loop_histograms, spanning_tree_weights, topology_divergences};
+    #[pymodule_export]
     use crate::views::{
-        Kernel, Neighbours, Points, asymmetries, column_moments, compact, median_squared_distances, nearest,
-        points, residuals, row_norms, spectra,
+        Points, asymmetries, column_moments, compact, points, residuals, row_norms, row_products, spectra,
+        sums_of_fourth_powers,
     };
 
     #[pymodule_export]

@@ -22,6 +22,11 @@ impl Runner {
     fn new(threads: Option<usize>, memory: usize, report: Option<Py<PyAny>>) -> Self {
         Self { limits: Limits { threads, memory }, report }
     }
+
+    #[getter]
+    fn threads(&self) -> PyResult<usize> {
+        self.limits.thread_count().map_err(to_python)
+    }
 }
 
 impl Runner {

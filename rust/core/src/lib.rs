@@ -6,14 +6,17 @@
 
 pub mod alignment;
 pub mod cross;
+pub mod distances;
 mod error;
 mod factor;
 mod linalg;
 pub mod median;
 pub mod moments;
 pub mod neighbours;
+pub mod outputs;
 mod points;
 mod product;
+pub mod rsa;
 pub mod runtime;
 mod scratch;
 mod simd;
@@ -22,6 +25,7 @@ pub mod spectrum;
 #[cfg(test)]
 mod testing;
 mod tile;
+pub mod topology;
 
 pub use error::{Error, Result};
 pub use points::Points;

@@ -48,10 +48,7 @@ fn likely_bracket(points: &Points, precision: Precision, task: &Task) -> Result<
     if points.count() < 4 * SAMPLE_ROWS {
         return Ok(0..=u64::MAX);
     }
-    // Steps of the golden ratio spread evenly and fall in with no period of the data.
-    const GOLDEN: f64 = 0.618_033_988_749_895;
-    let rows = (0..SAMPLE_ROWS).map(|i| ((i as f64 * GOLDEN).fract() * points.count() as f64) as usize);
-    let sample = Census::take(&points.pick(rows.collect()), 0..=u64::MAX, precision, task)?;
+    let sample = Census::take(&points.sample(SAMPLE_ROWS), 0..=u64::MAX, precision, task)?;
     let pairs = pair_count(SAMPLE_ROWS);
     Ok(*sample.locate(pairs * 38 / 100).start()..=*sample.locate(pairs * 62 / 100).end())
 }

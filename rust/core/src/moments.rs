@@ -71,6 +71,16 @@ pub fn row_norms(source: &Source, task: &Task) -> Result<Vec<f64>> {
     source.map_rows(task, simd::norm)
 }
 
+/// X·vector.
+pub fn row_products(source: &Source, vector: &[f64], task: &Task) -> Result<Vec<f64>> {
+    crate::error::require(vector.len() == source.width(), "the vector needs an entry for each column")?;
+    source.map_rows(task, |row| simd::dot(row, vector))
+}
+
+pub fn sum_of_fourth_powers(source: &Source, task: &Task) -> Result<f64> {
+    Ok(source.map_rows(task, |row| simd::weighted_sum_of(row, row, row, |a, b| a * a * b))?.iter().sum())
+}
+
 /// The largest |Kᵢⱼ − Kⱼᵢ| of a square matrix.
 pub fn asymmetry(source: &Source, task: &Task) -> Result<f64> {
     crate::error::require(source.height() == source.width(), "only a square matrix can be symmetric")?;

@@ -43,7 +43,18 @@ impl Points {
         &self.squared_norms
     }
 
-    pub(crate) fn pick(&self, rows: Arc<[usize]>) -> Self {
+    /// Some of the rows, spread evenly by steps of the golden ratio, which fall in with no period of the data.
+    pub(crate) fn sample(&self, count: usize) -> Self {
+        const GOLDEN: f64 = 0.618_033_988_749_895;
+        self.pick((0..count).map(|i| ((i as f64 * GOLDEN).fract() * self.count() as f64) as usize).collect())
+    }
+
+    pub fn subset(&self, rows: Vec<usize>) -> Result<Self> {
+        require(rows.iter().all(|&row| row < self.count()), "there is no such row")?;
+        Ok(self.pick(rows.into()))
+    }
+
+    fn pick(&self, rows: Arc<[usize]>) -> Self {
         Self {
             squared_norms: rows.iter().map(|&row| self.squared_norms[row]).collect(),
             centred: self.centred.pick_rows(rows.clone()),
@@ -86,7 +97,31 @@ impl Points {
         task: &Task,
     ) -> Result<()> {
         self.estimate(tile, precision, 0.0, out, task)?;
-        let (limit, across) = (cancellation_limit(precision), &self.squared_norms[tile.columns.clone()]);
+        self.remeasure(tile, cancellation_limit(precision), out, task)
+    }
+
+    /// The roots of `squared_distances`.
+    pub(crate) fn distances(
+        &self,
+        tile: &Tile,
+        precision: Precision,
+        out: &mut [f64],
+        task: &Task,
+    ) -> Result<()> {
+        self.squared_distances(tile, precision, out, task)?;
+        vectorized!({ out.iter_mut().for_each(|value| *value = value.sqrt()) });
+        Ok(())
+    }
+
+    /// As `squared_distances` in float64, but so accurate that equal distances always count as tied.
+    pub(crate) fn tie_safe_squared_distances(&self, tile: &Tile, out: &mut [f64], task: &Task) -> Result<()> {
+        self.estimate(tile, Precision::Double, 0.0, out, task)?;
+        self.remeasure(tile, 1e-2, out, task)
+    }
+
+    /// Replaces the estimates that are under `limit` times the sum of their two squared norms.
+    fn remeasure(&self, tile: &Tile, limit: f64, out: &mut [f64], task: &Task) -> Result<()> {
+        let across = &self.squared_norms[tile.columns.clone()];
         for (row, values) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
             let first = tile.above_diagonal(row);
             values[..first].fill(0.0);

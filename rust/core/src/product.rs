@@ -88,9 +88,7 @@ impl<'a> Product<'a> {
         task: &Task,
         reduce: impl Fn(&Tile, &mut [f64], &Task) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let (height, width) = self.shape();
-        let wanted = |tile: &Tile| self.part == Part::Whole || tile.rows.start <= tile.columns.start;
-        task.map(Tile::cover(height, width, EDGE).filter(wanted), |tile, task| {
+        task.map(self.tiles(), |tile, task| {
             with_buffer(tile.area(), |values| {
                 self.fill(&tile, values, task)?;
                 reduce(&tile, values, task)
@@ -98,19 +96,14 @@ impl<'a> Product<'a> {
         })
     }
 
-    pub fn to_matrix(&self, task: &Task) -> Result<Matrix> {
+    fn tiles(&self) -> impl Iterator<Item = Tile> {
         let (height, width) = self.shape();
-        let matrix = Mutex::new(Matrix::zeros(height, width));
-        self.map_tiles(task, |tile, values, _| {
-            let mut matrix = matrix.lock().expect("copying does not panic");
-            for (row, values) in
-                matrix.rows_mut().skip(tile.rows.start).zip(values.chunks_exact(tile.width()))
-            {
-                row[tile.columns.clone()].copy_from_slice(values);
-            }
-            Ok(())
-        })?;
-        Ok(matrix.into_inner().expect("copying does not panic"))
+        Tile::cover(height, width, EDGE)
+            .filter(|tile| self.part == Part::Whole || tile.rows.start <= tile.columns.start)
+    }
+
+    pub fn to_matrix(&self, task: &Task) -> Result<Matrix> {
+        assemble(self.shape(), self.tiles(), task, |tile, values, task| self.fill(tile, values, task))
     }
 
     /// The sum of the squares of all entries.
@@ -213,6 +206,29 @@ impl<'a> Product<'a> {
             work(if self.space == Space::Feature { panel.transpose() } else { panel });
         });
     }
+}
+
+/// A matrix with what `fill` writes for each of the tiles, and zeros elsewhere.
+pub(crate) fn assemble(
+    (height, width): (usize, usize),
+    tiles: impl Iterator<Item = Tile>,
+    task: &Task,
+    fill: impl Fn(&Tile, &mut [f64], &Task) -> Result<()> + Sync,
+) -> Result<Matrix> {
+    let matrix = Mutex::new(Matrix::zeros(height, width));
+    task.map(tiles, |tile, task| {
+        with_buffer(tile.area(), |values| {
+            fill(&tile, values, task)?;
+            let mut matrix = matrix.lock().expect("copying does not panic");
+            for (row, values) in
+                matrix.rows_mut().skip(tile.rows.start).zip(values.chunks_exact(tile.width()))
+            {
+                row[tile.columns.clone()].copy_from_slice(values);
+            }
+            Ok(())
+        })
+    })?;
+    Ok(matrix.into_inner().expect("copying does not panic"))
 }
 
 /// A row length of an odd number of cache lines, so that successive rows do not compete for cache sets.

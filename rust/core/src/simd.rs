@@ -16,17 +16,32 @@ pub(crate) use vectorized;
 /// Independent partial sums, enough to fill the widest registers twice.
 const LANES: usize = 16;
 
+/// Adding this rounds to an integer and leaves it in the low bits.
+const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
+
 #[inline(always)]
 fn sum_of_terms(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    fold_terms(a, b, term, 0.0, |total, term| total + term)
+}
+
+#[inline(always)]
+fn fold_terms(
+    a: &[f64],
+    b: &[f64],
+    term: impl Fn(f64, f64) -> f64,
+    neutral: f64,
+    combine: impl Fn(f64, f64) -> f64,
+) -> f64 {
     assert_eq!(a.len(), b.len());
     let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut lanes = [0.0; LANES];
+    let mut lanes = [neutral; LANES];
     for (a, b) in a_chunks.iter().zip(b_chunks) {
         for lane in 0..LANES {
-            lanes[lane] += term(a[lane], b[lane]);
+            lanes[lane] = combine(lanes[lane], term(a[lane], b[lane]));
         }
     }
-    a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).sum::<f64>() + lanes.iter().sum::<f64>()
+    let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).fold(neutral, &combine);
+    combine(rest, lanes.into_iter().fold(neutral, &combine))
 }
 
 pub(crate) fn sum(values: &[f64]) -> f64 {
@@ -51,6 +66,43 @@ pub(crate) fn norm(values: &[f64]) -> f64 {
     values.iter().fold(0.0, |norm, &value| value.hypot(norm))
 }
 
+/// Σ `term`(aᵢ, bᵢ)·weightsᵢ.
+pub(crate) fn weighted_sum_of(a: &[f64], b: &[f64], weights: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    crate::scratch::with_buffer(a.len(), |terms: &mut [f64]| {
+        vectorized!({ terms.iter_mut().zip(a.iter().zip(b)).for_each(|(out, (&a, &b))| *out = term(a, b)) });
+        dot(terms, weights)
+    })
+}
+
+/// Unlike `f64::min`, this has no care for NaN, and is one instruction.
+#[inline(always)]
+pub(crate) fn lesser(a: f64, b: f64) -> f64 {
+    if a < b { a } else { b }
+}
+
+#[inline(always)]
+pub(crate) fn greater(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
+}
+
+/// The least `term`(aᵢ, bᵢ).
+pub(crate) fn least_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    vectorized!({ fold_terms(a, b, term, f64::INFINITY, lesser) })
+}
+
+/// The nearest whole number in range, without the branches that keep `as` scalar.
+#[inline(always)]
+pub(crate) fn round_to_u16(value: f64) -> u16 {
+    (lesser(greater(value, 0.0), u16::MAX.into()) + ROUNDER).to_bits() as u16
+}
+
+/// Adds up vectors of length `len`, in order.
+pub(crate) fn sum_of_vectors(len: usize, vectors: &[Vec<f64>]) -> Vec<f64> {
+    let mut total = vec![0.0; len];
+    vectors.iter().for_each(|vector| add_to(&mut total, vector));
+    total
+}
+
 pub(crate) fn add_to(total: &mut [f64], terms: &[f64]) {
     vectorized!({ total.iter_mut().zip(terms).for_each(|(total, term)| *total += term) })
 }
@@ -58,8 +110,6 @@ pub(crate) fn add_to(total: &mut [f64], terms: &[f64]) {
 /// eˣ for x ≤ 0, to a few units in the last place, without the branches that keep `f64::exp` scalar.
 #[inline(always)]
 pub(crate) fn exp(x: f64) -> f64 {
-    // Adding this rounds to an integer and leaves it in the low bits.
-    const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
     // ln 2 in two parts, the first short enough for its multiples to be exact.
     const LN_2_HIGH: f64 = f64::from_bits(std::f64::consts::LN_2.to_bits() >> 21 << 21);
     const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;

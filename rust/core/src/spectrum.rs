@@ -1,9 +1,10 @@
 //! Singular values and left singular vectors of an input, always found in float64.
 
+use crate::alignment::Kernel;
 use crate::factor::triangular_factor;
 use crate::linalg::{Eigen, Matrix, Svd};
-use crate::product::{Product, project};
-use crate::{Error, Precision, Result, Source, Space, Task};
+use crate::product::{EDGE, Product, assemble, project};
+use crate::{Error, Precision, Result, Source, Space, Task, Tile, simd};
 
 pub struct Spectrum {
     /// The singular values above the cut, largest first.
@@ -40,11 +41,32 @@ pub fn spectrum(source: &Source, rtol: f64, precision: Precision, task: &Task) -
     Ok(Spectrum { values, basis })
 }
 
-/// The same rows up to a rotation, with no more columns than rows.
-pub fn compact(source: &Source, task: &Task) -> Result<Source> {
-    if source.width() <= source.height() {
-        return Ok(source.clone());
+/// The spectrum of features whose Gram matrix is the centred kernel, and that matrix's lowest eigenvalue as a
+/// share of its largest in size. There are no such features unless that is zero but for rounding, and no
+/// spectrum unless some eigenvalue is positive.
+pub fn kernel_spectrum(kernel: &Kernel, rtol: f64, task: &Task) -> Result<(Option<Spectrum>, f64)> {
+    let size = kernel.size();
+    let upper =
+        assemble((size, size), Tile::cover_triangle(size, EDGE), &task.part(0.1), |tile, values, task| {
+            kernel.fill(tile, Precision::Double, values, task)
+        })?;
+    let mut matrix = upper.mirrored();
+    let means: Vec<f64> = matrix.rows().map(|row| simd::sum(row) / size as f64).collect();
+    let mean = simd::sum(&means) / size as f64;
+    for (row, own) in matrix.rows_mut().zip(&means) {
+        row.iter_mut().zip(&means).for_each(|(value, other)| *value -= own + other - mean);
     }
+    let Eigen { values, mut vectors } = Eigen::of(&matrix)?;
+    let lowest = values[size - 1] / values[0].max(-values[size - 1]).max(f64::MIN_POSITIVE);
+    let mut values: Vec<f64> = values.iter().map(|value| value.max(0.0).sqrt()).collect();
+    values.truncate(rank(&values, rtol));
+    vectors.keep_rows(values.len());
+    let basis = (!values.is_empty()).then(|| Source::from_matrix(vectors.transposed(), Precision::Double));
+    Ok((basis.map(|basis| Spectrum { values, basis }), lowest))
+}
+
+/// The rows of a wide source up to a rotation, with as many columns as rows.
+pub fn compact(source: &Source, task: &Task) -> Result<Source> {
     Ok(Source::from_matrix(triangular_factor(&source.transposed(), task)?.transposed(), Precision::Double))
 }
 

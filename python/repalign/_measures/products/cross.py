@@ -1,45 +1,106 @@
 """Products that come from the singular values and vectors of XᵀY."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from repalign import _native
 from repalign._measures.job import Job, Product
 from repalign._measures.products.inner import Inner, InnerProduct
-from repalign._representation.columns import Vector
-from repalign._representation.features import Centred, Features, Spectrum
-from repalign._representation.inputs import View
+from repalign._measures.products.reduction import Reduction
+from repalign._representation.columns import RowNorms, Vector
+from repalign._representation.features import Centred, Compact, FeatureView, Uncentred, Whitened
+from repalign._representation.inputs import Input, View
+from repalign._runtime import Context
 
 
 @dataclass(frozen=True)
-class NuclearNorm(InnerProduct):
+class _SingularValues(Reduction[tuple[Vector, float]]):
+    """Between the features at unit norm, with the error in their sum."""
+
+    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[Vector, float]]:
+        return _native.singular_values(job.context.runner, crosses)
+
+
+@dataclass(frozen=True)
+class _OnSingularValues:
+    features: FeatureView
+
+    def parts(self) -> Iterator[Product[Any]]:
+        yield _SingularValues(self.features)
+
+
+@dataclass(frozen=True)
+class Singular:
+    values: list[Vector]
+    """For each pair, largest first, at the inputs' own scale."""
+    width: Vector
+    rows: Vector
+
+    @property
+    def largest(self) -> Vector:
+        return np.array([values[0] for values in self.values])
+
+
+@dataclass(frozen=True)
+class SingularValues(_OnSingularValues, Product[Singular]):
+    def compute(self, job: Job) -> Singular:
+        found, norms = (
+            job.get(_SingularValues(self.features)),
+            job.sides(self.features, lambda side: side.norm),
+        )
+        values = [unit * a * b for (unit, _), a, b in zip(found, *norms, strict=True)]
+        return Singular(values, job.sides(self.features, lambda side: side.width), job.rows)
+
+
+@dataclass(frozen=True)
+class NuclearNorm(_OnSingularValues, InnerProduct):
     """‖XᵀY‖∗: the inner product of X and Y under the best rotation."""
 
-    features: View[Features]
-
     def compute(self, job: Job) -> Inner:
-        prepared = job.prepare(self.features)
-        scale = prepared.by_pair([features.norm for features in prepared.views])
-        width = prepared.by_pair([features.width for features in prepared.views])
         # An input of unit norm has norm 1 with itself, which saves the diagonal's decompositions.
-        found = np.tile([1.0, 0.0], (len(job.left), 1))
-        distinct = job.left != job.right
-        if distinct.any():
-            pairs = self._sources(job.only(distinct))
-            found[distinct] = _native.nuclear_norms(job.context.runner, pairs, job.context.double)
-        ones = np.ones_like(scale)
-        inner = Inner(found[:, 0], ones, scale, width, ones, job.rows, found[:, 1])
+        distinct, total, error = job.left != job.right, np.ones(len(job.left)), np.zeros(len(job.left))
+        found = job.only(distinct).get(_SingularValues(self.features))
+        total[distinct], error[distinct] = (
+            [values.sum() for values, _ in found],
+            [doubt for _, doubt in found],
+        )
+        inner = Inner.of_features(job, self.features, total, error)
         if job.context.double:
             return inner
         return inner.redone(inner.is_doubtful(job.tolerance), job.in_double(), self)
 
     def direct_gap(self, job: Job, weights: Vector) -> Vector:
         assert (weights == 1).all(), "only inputs of unit norm are rotated directly"
-        return np.array(_native.squared_procrustes_distances(job.context.runner, self._sources(job)))
+        pairs = [(x.source, y.source) for x, y in job.prepare(self.features).paired_views]
+        return np.array(_native.squared_procrustes_distances(job.context.runner, pairs))
 
-    def _sources(self, job: Job) -> list[tuple[_native.Source, _native.Source]]:
-        return [(x.source, y.source) for x, y in job.prepare(self.features).paired_views]
+
+@dataclass(frozen=True)
+class _Loadings(View[_native.Cross]):
+    """UᵀX̃, up to a factor."""
+
+    depends_on_precision: ClassVar[bool] = True
+    basis: FeatureView
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Cross]:
+        sides = zip(self.basis.of(inputs, context), Centred().of(inputs, context), strict=True)
+        return _native.cross_products(
+            context.runner, [(u.source, x.source) for u, x in sides], context.double
+        )
+
+
+@dataclass(frozen=True)
+class _WeightedMean(Reduction[float]):
+    symmetric: ClassVar[bool] = False
+
+    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[float]:
+        loadings = _Loadings(self.features).of([job.inputs[i] for i in job.left], job.context)
+        return _native.projection_weighted_correlations(
+            job.context.runner, list(zip(crosses, loadings, strict=True))
+        )
 
 
 @dataclass(frozen=True)
@@ -51,17 +112,49 @@ class WeightedCorrelation:
 
 @dataclass(frozen=True)
 class ProjectionWeighted(Product[WeightedCorrelation]):
-    spectrum: Spectrum
+    basis: Whitened
 
     def compute(self, job: Job) -> WeightedCorrelation:
-        spectra = job.prepare(self.spectrum)
-        triples = [
-            (x.source, x_spectrum.basis, y_spectrum.basis)
-            for (x, _), (x_spectrum, y_spectrum) in zip(
-                job.prepare(Centred()).paired_views, spectra.paired_views, strict=True
-            )
-        ]
-        mean = np.array(
-            _native.projection_weighted_correlations(job.context.runner, triples, job.context.double)
+        ranks = job.sides(self.basis, lambda side: side.width)
+        return WeightedCorrelation(
+            job.get(_WeightedMean(self.basis)) * np.sqrt(ranks.prod(axis=0)), ranks, job.rows
         )
-        return WeightedCorrelation(mean, spectra.by_pair([len(s.values) for s in spectra.views]), job.rows)
+
+    def parts(self) -> Iterator[Product[Any]]:
+        yield _WeightedMean(self.basis)
+
+
+@dataclass(frozen=True)
+class _RotatedCosines(Reduction[tuple[float, int]]):
+    """Their sum, and the number of rows that have one."""
+
+    features: FeatureView = Compact(Uncentred())
+
+    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[float, int]]:
+        sides, lengths = job.prepare(self.features), job.prepare(RowNorms())
+        have_direction = [norms >= np.finfo(np.float64).tiny for norms in lengths.views]
+        directions = [
+            side.source.affine_rows(np.zeros_like(norms), side.norm / np.where(kept, norms, np.inf))
+            for side, norms, kept in zip(sides.views, lengths.views, have_direction, strict=True)
+        ]
+        items = [
+            (cross, directions[i], directions[j]) for cross, (i, j) in zip(crosses, sides.pairs, strict=True)
+        ]
+        counts = [int((have_direction[i] & have_direction[j]).sum()) for i, j in sides.pairs]
+        return zip(_native.rotated_inner_products(job.context.runner, items), counts, strict=True)
+
+
+@dataclass(frozen=True)
+class RowCosines:
+    total: Vector
+    count: Vector
+    rows: Vector
+
+
+@dataclass(frozen=True)
+class RotatedCosine(Product[RowCosines]):
+    cosines: _RotatedCosines = _RotatedCosines()
+
+    def compute(self, job: Job) -> RowCosines:
+        total, count = np.transpose(job.get(self.cosines))
+        return RowCosines(total, count, job.rows)

@@ -1,13 +1,17 @@
 """Inner products between two inputs, whichever engine made them, and the distances that follow from them."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from repalign._measures.job import Job, Product
 from repalign._representation.columns import Mask, Vector
+from repalign._representation.features import FeatureView
+
+E = TypeVar("E")
 
 _MARGIN = 4
 """Errors are estimates, so a result is redone well before its estimate reaches the tolerance."""
@@ -28,9 +32,18 @@ class Inner:
     width: Vector
     """The number of features in each view, which for a whitened one is the rank."""
     trace: Vector
+    mean: Vector
+    """Of a kernel's entries off its diagonal."""
     rows: Vector
     error: Vector
     """In `cosine`."""
+
+    @classmethod
+    def of_features(cls, job: Job, view: FeatureView, cross: Vector, error: Vector) -> Self:
+        """For an inner product between the features themselves, which have unit norm and no kernel."""
+        scale, width = job.sides(view, lambda side: side.norm), job.sides(view, lambda side: side.width)
+        no_kernel = np.full_like(scale, np.nan)
+        return cls(cross, np.ones_like(scale), scale, width, no_kernel, no_kernel, job.rows, error)
 
     @property
     def cosine(self) -> Vector:
@@ -77,6 +90,19 @@ class NearZeroRedone(Product[Inner]):
 
 
 @dataclass(frozen=True)
+class InDouble(Product[E]):
+    """For scores that always cancel too many digits for float32."""
+
+    product: Product[E]
+
+    def compute(self, job: Job) -> E:
+        return job.in_double().get(self.product)
+
+    def parts(self) -> Iterator[Product[Any]]:
+        yield self
+
+
+@dataclass(frozen=True)
 class Distance:
     squared: Vector
     inner: Inner
@@ -86,6 +112,14 @@ class Distance:
         """The arccos of the cosine, for sides of unit norm, in a form that keeps its digits near zero."""
         angle: Vector = 2 * np.arcsin(np.sqrt(self.squared) / 2)
         return angle
+
+    @property
+    def at_own_scale(self) -> Vector:
+        """The distance between the sides as they were given, from that between them at unit norm."""
+        # With norms a and b, its square is (a − b)² + a·b·squared, in which nothing cancels.
+        a, b = self.inner.scale
+        distance: Vector = np.hypot(a - b, np.sqrt(a) * np.sqrt(b) * np.sqrt(self.squared))
+        return distance
 
 
 @dataclass(frozen=True)

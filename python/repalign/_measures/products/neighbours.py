@@ -37,3 +37,46 @@ class ProfileCosine(Product[Vector]):
         return np.array(
             _native.second_order_cosines(job.context.runner, inputs, lists.pairs, self.on_distances)
         )
+
+
+@dataclass(frozen=True)
+class Sequences:
+    common: Vector
+    """The longest common subsequence, as a share of k."""
+    edits: Vector
+    """The edit distance, likewise."""
+
+
+@dataclass(frozen=True)
+class ListSequences(Product[Sequences]):
+    neighbours: Neighbours
+
+    def compute(self, job: Job) -> Sequences:
+        prepared = job.prepare(self.neighbours)
+        return Sequences(
+            *np.transpose(_native.sequence_matches(job.context.runner, prepared.views, prepared.pairs))
+        )
+
+
+@dataclass(frozen=True)
+class Cycles(Product[Vector]):
+    neighbours: Neighbours
+
+    def compute(self, job: Job) -> Vector:
+        prepared = job.prepare(self.neighbours)
+        return np.array(_native.cycle_shares(job.context.runner, prepared.views, prepared.pairs))
+
+
+@dataclass(frozen=True)
+class MaskedCosine(Product[Vector]):
+    neighbours: Neighbours
+
+    def compute(self, job: Job) -> Vector:
+        directions, lists = job.prepare(Points("cosine")), job.prepare(self.neighbours)
+        inputs = list(zip(lists.views, directions.views, strict=True))
+        with_own = [(i, i) for i in range(len(inputs))] + lists.pairs
+        own, cross = np.split(_native.masked_hsics(job.context.runner, inputs, with_own), [len(inputs)])
+        # A self term that is zero but for rounding would give any score at all.
+        own[own < 1e-10] = np.nan
+        cosine: Vector = cross / np.sqrt(lists.by_pair(own)).prod(axis=0)
+        return cosine

@@ -7,16 +7,20 @@ use crate::{Pair, Precision, Result, Source, Space, Task, simd};
 pub(super) fn collect(
     features: &[&Source],
     pairs: &[Pair],
+    known: Option<&[f64]>,
     precision: Precision,
     task: &Task,
 ) -> Result<Collected> {
     let share = features.len() as f64 / (features.len() + 2 * pairs.len()) as f64;
     let margins = task.part(share).map(features, |source, task| margins(source, precision, task))?;
-    let off_diagonal = task.map(pairs, |&(i, j), task| {
+    let off_diagonal = task.map(pairs.iter().enumerate(), |(pair, &(i, j)), task| {
         if i == j {
             return Ok(margins[i].squares);
         }
-        let whole = Product::cross(features[i], features[j], precision).squared_norm(task)?;
+        let whole = match known {
+            Some(squares) => squares[pair],
+            None => Product::cross(features[i], features[j], precision).squared_norm(task)?,
+        };
         Ok(whole - simd::dot(&margins[i].diagonal, &margins[j].diagonal))
     })?;
     Ok((margins, off_diagonal))
@@ -40,7 +44,5 @@ fn sum_of_rows(source: &Source, task: &Task) -> Result<Vec<f64>> {
         source.scan(&band, |_, rows| rows.chunks_exact(width).for_each(|row| simd::add_to(&mut part, row)));
         Ok(part)
     })?;
-    let mut total = vec![0.0; width];
-    parts.iter().for_each(|part| simd::add_to(&mut total, part));
-    Ok(total)
+    Ok(simd::sum_of_vectors(width, &parts))
 }

@@ -19,15 +19,19 @@ pub enum Kernel {
     Precomputed(Source),
     /// The Euclidean distances.
     Distance(Points),
+    /// Their squares. Between rows of unit length, these are twice the cosine distances.
+    SquaredDistance(Points),
     /// exp(−d²/(2·bandwidth²·median)).
     Rbf { points: Points, median: f64, bandwidth: f64 },
 }
 
 impl Kernel {
-    pub(super) fn size(&self) -> usize {
+    pub(crate) fn size(&self) -> usize {
         match self {
             Self::Linear(source) | Self::Precomputed(source) => source.height(),
-            Self::Distance(points) | Self::Rbf { points, .. } => points.count(),
+            Self::Distance(points) | Self::SquaredDistance(points) | Self::Rbf { points, .. } => {
+                points.count()
+            }
         }
     }
 
@@ -35,8 +39,19 @@ impl Kernel {
         if let Self::Linear(source) = self { Some(source) } else { None }
     }
 
+    /// What is taken off every entry.
+    pub(super) fn typical(&self) -> f64 {
+        match self {
+            Self::Linear(_) | Self::Precomputed(_) => 0.0,
+            Self::Distance(points) => typical_distance(points),
+            Self::SquaredDistance(points) => typical_distance(points).powi(2),
+            Self::Rbf { bandwidth, .. } => (-exponent_at_median(*bandwidth)).exp(),
+        }
+    }
+
     /// Writes a tile of the upper triangle. Entries below the main diagonal mean nothing.
-    pub(super) fn fill(&self, tile: &Tile, precision: Precision, out: &mut [f64], task: &Task) -> Result<()> {
+    pub(crate) fn fill(&self, tile: &Tile, precision: Precision, out: &mut [f64], task: &Task) -> Result<()> {
+        let typical = self.typical();
         match self {
             Self::Linear(source) => Product::gram(source, Space::Sample, precision).fill(tile, out, task)?,
             Self::Precomputed(source) => {
@@ -45,12 +60,15 @@ impl Kernel {
             }
             Self::Distance(points) => {
                 points.squared_distances(tile, precision, out, task)?;
-                let typical = typical_distance(points);
                 vectorized!({ out.iter_mut().for_each(|value| *value = value.sqrt() - typical) });
+            }
+            Self::SquaredDistance(points) => {
+                points.squared_distances(tile, precision, out, task)?;
+                vectorized!({ out.iter_mut().for_each(|value| *value -= typical) });
             }
             Self::Rbf { points, median, bandwidth } => {
                 points.squared_distances(tile, precision, out, task)?;
-                let (rate, typical) = rbf_rate_and_typical(*median, *bandwidth);
+                let rate = exponent_at_median(*bandwidth) / median;
                 vectorized!({
                     for value in out.iter_mut() {
                         *value = simd::exp(-rate * *value) - typical;
@@ -74,9 +92,10 @@ impl Kernel {
                 Self::Linear(_) => simd::norm(&margins.diagonal),
                 Self::Precomputed(_) => Precision::Double.roundoff() / precision.roundoff(),
                 Self::Distance(points) => simd::norm(points.squared_norms()) / typical_distance(points),
+                Self::SquaredDistance(points) => 2.0 * simd::norm(points.squared_norms()),
                 Self::Rbf { points, median, bandwidth } => {
-                    let (rate, typical) = rbf_rate_and_typical(*median, *bandwidth);
-                    let entry = typical + margins.squares.sqrt() / rows;
+                    let rate = exponent_at_median(*bandwidth) / median;
+                    let entry = self.typical() + margins.squares.sqrt() / rows;
                     entry * worst.min(2.0 * rate * simd::norm(points.squared_norms()))
                 }
             }
@@ -88,7 +107,6 @@ fn typical_distance(points: &Points) -> f64 {
     (2.0 / (points.count() as f64 - 1.0)).sqrt()
 }
 
-fn rbf_rate_and_typical(median: f64, bandwidth: f64) -> (f64, f64) {
-    let at_median = 0.5 / (bandwidth * bandwidth);
-    (at_median / median, (-at_median).exp())
+fn exponent_at_median(bandwidth: f64) -> f64 {
+    0.5 / (bandwidth * bandwidth)
 }

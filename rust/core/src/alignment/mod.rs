@@ -8,8 +8,7 @@ mod sample_route;
 pub use difference::squared_kernel_distance;
 pub use kernel::Kernel;
 
-use crate::error::require;
-use crate::{Pair, Precision, Result, Source, Space, Task, simd};
+use crate::{Error, Pair, Precision, Result, Source, Space, Task, simd};
 
 /// The inner products under one way of centring the kernels.
 #[derive(Default)]
@@ -29,8 +28,12 @@ pub struct Alignment {
     pub centred: InnerProducts,
     /// n(n − 3) times the unbiased HSIC. It means nothing under four rows.
     pub debiased: InnerProducts,
+    /// Over the entries off the diagonal, each less their mean.
+    pub off_diagonal: InnerProducts,
     /// tr HKH for each input.
     pub trace: Vec<f64>,
+    /// The mean of each input's entries off the diagonal.
+    pub mean: Vec<f64>,
     pub route: Space,
 }
 
@@ -46,33 +49,43 @@ struct Margins {
 /// What either route collects: the margins of each kernel, and Σ KᵢⱼLᵢⱼ over i ≠ j for each pair.
 type Collected = (Vec<Margins>, Vec<f64>);
 
-/// `route` forces a route; `None` takes the cheaper one.
+#[derive(Clone)]
+pub enum Route {
+    Cheaper,
+    Forced(Space),
+    /// The feature route, given ‖XᵀY‖² for each pair.
+    Known(Vec<f64>),
+}
+
 pub fn align(
     kernels: &[Kernel],
     pairs: &[Pair],
     precision: Precision,
-    route: Option<Space>,
+    route: &Route,
     task: &Task,
 ) -> Result<Alignment> {
     let rows = crate::shared_rows(kernels.iter().map(Kernel::size))?;
     let features: Option<Vec<&Source>> = kernels.iter().map(Kernel::features).collect();
-    require(features.is_some() || route != Some(Space::Feature), "only linear kernels have features")?;
-    let (route, (margins, off_diagonal)) = match features {
-        Some(features) if route.unwrap_or_else(|| cheaper_route(&features, pairs)) == Space::Feature => {
-            (Space::Feature, feature_route::collect(&features, pairs, precision, task)?)
-        }
-        _ => (Space::Sample, sample_route::collect(kernels, pairs, precision, task)?),
+    let (route, known) = match route {
+        Route::Cheaper => (features.as_ref().map_or(Space::Sample, |all| cheaper_route(all, pairs)), None),
+        Route::Forced(space) => (*space, None),
+        Route::Known(squares) => (Space::Feature, Some(&squares[..])),
+    };
+    let (margins, off_diagonal) = match (route, features) {
+        (Space::Sample, _) => sample_route::collect(kernels, pairs, precision, task)?,
+        (Space::Feature, Some(features)) => feature_route::collect(&features, pairs, known, precision, task)?,
+        (Space::Feature, None) => return Err(Error::Shape("only linear kernels have features")),
     };
 
     let centre = |(i, j): Pair, off_diagonal| centrings(&margins[i], &margins[j], off_diagonal);
     let cross = task.map(pairs.iter().zip(off_diagonal), |(&pair, sum), _| Ok(centre(pair, sum)))?;
-    let mut products: [InnerProducts; 3] = Default::default();
+    let mut products: [InnerProducts; 4] = Default::default();
     for (centring, products) in products.iter_mut().enumerate() {
         products.cross = cross.iter().map(|values| values[centring]).collect();
     }
     for (input, (kernel, margins)) in kernels.iter().zip(&margins).enumerate() {
         let own = centre((input, input), margins.squares);
-        let summed = [own[0], own[0], margins.squares];
+        let summed = [own[0], own[0], margins.squares, margins.squares];
         for ((products, value), summed) in products.iter_mut().zip(own).zip(summed) {
             let cancellation = match route {
                 Space::Feature => precision.roundoff() * own[0] / value,
@@ -93,12 +106,23 @@ pub fn align(
         let diagonal = simd::sum(&margins.diagonal);
         diagonal - (diagonal + simd::sum(&margins.row_sums)) / rows as f64
     });
-    let [uncentred, centred, debiased] = products;
-    Ok(Alignment { uncentred, centred, debiased, trace: trace.collect(), route })
+    let mean = (kernels.iter().zip(&margins)).map(|(kernel, margins)| {
+        kernel.typical() + simd::sum(&margins.row_sums) / (rows * (rows - 1)) as f64
+    });
+    let [uncentred, centred, debiased, off_diagonal] = products;
+    Ok(Alignment {
+        uncentred,
+        centred,
+        debiased,
+        off_diagonal,
+        trace: trace.collect(),
+        mean: mean.collect(),
+        route,
+    })
 }
 
-/// The uncentred, centred and debiased inner products of two kernels.
-fn centrings(k: &Margins, l: &Margins, off_diagonal: f64) -> [f64; 3] {
+/// The inner products of two kernels, in the order of the fields of `Alignment`.
+fn centrings(k: &Margins, l: &Margins, off_diagonal: f64) -> [f64; 4] {
     let n = k.diagonal.len() as f64;
     let (diagonals, rows) = (simd::dot(&k.diagonal, &l.diagonal), simd::dot(&k.row_sums, &l.row_sums));
     let mixed = simd::dot(&k.diagonal, &l.row_sums) + simd::dot(&k.row_sums, &l.diagonal);
@@ -109,6 +133,7 @@ fn centrings(k: &Margins, l: &Margins, off_diagonal: f64) -> [f64; 3] {
         uncentred,
         uncentred - 2.0 * (rows + mixed + diagonals) / n + k_whole * l_whole / (n * n),
         off_diagonal - 2.0 * rows / (n - 2.0) + k_sum * l_sum / ((n - 1.0) * (n - 2.0)),
+        off_diagonal - k_sum * l_sum / (n * (n - 1.0)),
     ]
 }
 

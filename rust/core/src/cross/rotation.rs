@@ -1,19 +1,33 @@
-//! The Procrustes distance between two inputs so alike that ‖X‖² + ‖Y‖² − 2‖XᵀY‖∗ would be all rounding.
+//! What needs the best rotation of one input onto another, and not just its fit.
 
-use super::cross_product;
+use super::{Cross, cross_product};
+use crate::error::require;
 use crate::linalg::{Matrix, Part, Svd};
 use crate::product::{EDGE, project_rows};
 use crate::tile::spans;
 use crate::{Precision, Result, Source, Task, Tile, simd};
 
-/// Rotates the narrower input onto the wider and sums the squared differences, in float64.
+/// Rotates the narrower input onto the wider and sums the squared differences, in float64. This is for inputs
+/// so alike that ‖X‖² + ‖Y‖² − 2‖XᵀY‖∗ would be all rounding.
 pub fn squared_procrustes_distance(x: &Source, y: &Source, task: &Task) -> Result<f64> {
     let (wide, narrow) = if x.width() >= y.width() { (x, y) } else { (y, x) };
-    let Svd { left, right, .. } = Svd::of(cross_product(wide, narrow, Precision::Double, task)?)?;
-    let rotation = Matrix::product(Part::Whole, left.view().transpose(), right.view());
+    let rotation = best_rotation(cross_product(wide, narrow, Precision::Double, &task.part(0.4))?)?;
     let parts = task.map(spans(0..wide.height(), EDGE), |rows, _| {
         let target = wide.to_matrix(&Tile::new(rows.clone(), 0..wide.width()));
         Ok(simd::squared_distance(target.values(), project_rows(narrow, rows, &rotation).values(), 1.0))
     })?;
     Ok(parts.iter().sum())
+}
+
+/// ⟨XR, Y⟩, where R is the best rotation for the two inputs behind `cross`.
+pub fn rotated_inner_product(cross: &Cross, x: &Source, y: &Source, task: &Task) -> Result<f64> {
+    let other = cross_product(x, y, cross.precision, &task.part(0.1))?;
+    let rotation = best_rotation(cross.to_matrix())?;
+    require((rotation.height(), rotation.width()) == (x.width(), y.width()), "the rotation does not fit")?;
+    Ok(simd::dot(rotation.values(), other.values()))
+}
+
+fn best_rotation(cross: Matrix) -> Result<Matrix> {
+    let Svd { left, right, .. } = Svd::of(cross)?;
+    Ok(Matrix::product(Part::Whole, left.view().transpose(), right.view()))
 }

@@ -1,26 +1,31 @@
 //! Projection-weighted CCA.
 
-use super::cross_product;
-use crate::linalg::Svd;
-use crate::product::{Product, project};
-use crate::{Precision, Result, Source, Task, simd};
+use super::Cross;
+use crate::error::require;
+use crate::linalg::{Eigen, Matrix, Part, Svd};
+use crate::{Precision, Result};
 
-/// The mean canonical correlation of two orthonormal bases, each weighted by Σⱼ|⟨h, xⱼ⟩|, where h is its
-/// canonical variate in `x_basis` and xⱼ are the columns of `x`.
-pub fn projection_weighted_correlation(
-    x: &Source,
-    x_basis: &Source,
-    y_basis: &Source,
-    precision: Precision,
-    task: &Task,
-) -> Result<f64> {
-    crate::shared_rows([x.height(), x_basis.height()])?;
-    let Svd { values: correlations, left, .. } = Svd::of(cross_product(x_basis, y_basis, precision, task)?)?;
-    let variates = project(x_basis, &left, precision, &task.part(0.7))?;
-    let parts = Product::cross(&variates, x, precision).map_tiles(task, |tile, values, _| {
-        values.iter_mut().for_each(|value| *value = value.abs());
-        let weights: Vec<f64> = values.chunks_exact(tile.width()).map(simd::sum).collect();
-        Ok((simd::dot(&weights, &correlations[tile.rows.clone()]), simd::sum(&weights)))
-    })?;
-    Ok(parts.iter().map(|part| part.0).sum::<f64>() / parts.iter().map(|part| part.1).sum::<f64>())
+/// The mean canonical correlation, each weighted by Σⱼ|⟨h, xⱼ⟩|, where h is its canonical variate on the side
+/// of x and xⱼ are the columns of x. `bases` is UₓᵀUᵧ and `loadings` is UₓᵀX.
+pub fn projection_weighted_correlation(bases: &Cross, loadings: &Cross) -> Result<f64> {
+    let (correlations, variates) = left_singular_pairs(bases)?;
+    let loadings = loadings.to_matrix();
+    require(variates.width() == loadings.height(), "the loadings belong to another basis")?;
+    let projections = Matrix::product(Part::Whole, variates.view(), loadings.view());
+    let weights: Vec<f64> = projections.rows().map(|row| row.iter().map(|value| value.abs()).sum()).collect();
+    Ok(crate::simd::dot(&weights, &correlations) / weights.iter().sum::<f64>())
+}
+
+fn left_singular_pairs(cross: &Cross) -> Result<(Vec<f64>, Matrix)> {
+    let matrix = cross.to_matrix();
+    if cross.precision == Precision::Double {
+        let Svd { values, left, .. } = Svd::of(matrix)?;
+        return Ok((values, left));
+    }
+    // Squaring costs less accuracy than float32 already has, and the eigenproblem is twice as fast.
+    let Eigen { values, mut vectors } =
+        Eigen::of(&Matrix::product(Part::Upper, matrix.view(), matrix.view().transpose()))?;
+    let count = matrix.height().min(matrix.width());
+    vectors.keep_rows(count);
+    Ok((values[..count].iter().map(|square| square.max(0.0).sqrt()).collect(), vectors))
 }

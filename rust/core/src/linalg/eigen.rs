@@ -26,7 +26,7 @@ pub(crate) fn eigenvalues(upper: Matrix) -> Result<Vec<f64>> {
 impl Eigen {
     pub fn of(upper: &Matrix) -> Result<Self> {
         let size = upper.width();
-        let (matrix, norm) = Matrix::from_fn(size, size, |i, j| upper[(i.min(j), i.max(j))]).normalized();
+        let (matrix, norm) = upper.clone().mirrored().normalized();
         let mut vectors = Matrix::zeros(size, size);
         let divide_from = <SelfAdjointEvdParams as Auto<f64>>::auto().recursion_threshold;
         // Divide and conquer is fast but can go wrong on clustered values; QR iteration is neither.

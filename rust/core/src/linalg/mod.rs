@@ -15,7 +15,7 @@ pub(crate) use multiply::{Part, Real, View, multiply_into, view};
 pub(crate) use qr::triangular_factor;
 pub(crate) use svd::{Svd, singular_values};
 
-use crate::simd;
+use crate::{Tile, simd};
 
 /// A float64 matrix, stored row after row.
 #[derive(Clone, Debug)]
@@ -79,6 +79,18 @@ impl Matrix {
 
     pub fn transposed(&self) -> Self {
         Self::from_fn(self.width, self.height(), |i, j| self[(j, i)])
+    }
+
+    /// The symmetric matrix with this one's upper triangle.
+    pub fn mirrored(mut self) -> Self {
+        for tile in Tile::cover_triangle(self.width, 32) {
+            for row in tile.rows.clone() {
+                for column in tile.columns.clone().skip(tile.above_diagonal(row)) {
+                    self.values[column * self.width + row] = self[(row, column)];
+                }
+            }
+        }
+        self
     }
 
     pub fn norm(&self) -> f64 {

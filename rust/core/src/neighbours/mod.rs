@@ -1,5 +1,7 @@
 //! Exact nearest neighbours, and comparisons between two inputs' lists of them.
 
+mod masked;
+mod order;
 mod overlap;
 mod search;
 mod second_order;
@@ -7,14 +9,16 @@ mod shortlist;
 
 use std::sync::Arc;
 
+pub use masked::masked_hsics;
+pub use order::{cycle_shares, sequence_matches};
 pub use overlap::{Overlap, overlaps};
 pub use search::nearest;
 pub use second_order::{Profile, second_order_cosines};
 
-use crate::Result;
+use crate::{Points, Result};
 
 /// Distances within this share of each other are tied, and ties go to the lower index.
-const TIE: f64 = 1e-12;
+pub(crate) const TIE: f64 = 1e-12;
 
 /// Rows scaled to unit length are rounded, so two that point the same way can be this far apart, squared.
 const SAME_DIRECTION: f64 = 1e-30;
@@ -24,6 +28,16 @@ pub enum Metric {
     Euclidean,
     /// For points that are rows of unit length, whose cosine distance is half their squared distance.
     Cosine,
+}
+
+impl Metric {
+    /// The largest squared distance between the points that ties with `squared`.
+    pub(crate) fn last_tie(self, squared: f64, points: &Points) -> f64 {
+        match self {
+            Self::Euclidean => squared * (1.0 + 2.0 * TIE),
+            Self::Cosine => squared * (1.0 + TIE) + SAME_DIRECTION * points.scale().powi(2),
+        }
+    }
 }
 
 /// Each row's `k` nearest other rows, nearest first.

@@ -1,6 +1,6 @@
 //! The rows that may yet be among one row's nearest.
 
-use super::{Metric, SAME_DIRECTION, TIE};
+use super::Metric;
 use crate::Points;
 
 /// Covers what is flushed to zero when rows are narrowed.
@@ -16,12 +16,8 @@ pub(super) struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    /// The largest squared distance that ties with `squared`.
     fn last_tie(&self, squared: f64) -> f64 {
-        match self.metric {
-            Metric::Euclidean => squared * (1.0 + 2.0 * TIE),
-            Metric::Cosine => squared * (1.0 + TIE) + SAME_DIRECTION * self.points.scale().powi(2),
-        }
+        self.metric.last_tie(squared, self.points)
     }
 }
 

@@ -25,6 +25,13 @@ pub struct Limits {
     pub memory: usize,
 }
 
+impl Limits {
+    /// How many threads work will run on. As for `start`, do not let this race with `fork`.
+    pub fn thread_count(&self) -> Result<usize> {
+        Ok(pool::with_threads(self.threads)?.current_num_threads())
+    }
+}
+
 struct Job {
     memory: usize,
     cancelled: AtomicBool,

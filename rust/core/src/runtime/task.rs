@@ -1,5 +1,6 @@
 //! The only way that the core runs anything in parallel.
 
+use std::cmp::Ordering;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
@@ -37,6 +38,13 @@ impl<'a> Task<'a> {
         let share = remaining.min((remaining as f64 * fraction) as u64);
         self.share.store(remaining - share, Relaxed);
         Task::new(self.job, share)
+    }
+
+    /// Sorts in parallel. The order of equal items is arbitrary, but does not depend on the thread count.
+    pub fn sort_by<T: Send>(&self, items: &mut [T], order: impl Fn(&T, &T) -> Ordering + Sync) -> Result<()> {
+        self.check()?;
+        items.par_sort_unstable_by(order);
+        self.check()
     }
 
     /// Runs `work` on each item in parallel, and returns the results in order.

@@ -1,0 +1,45 @@
+"""CKA with the structure that both networks inherit from their inputs taken out. It compares three arrays."""
+
+from repalign._measures.definition import ORTHOGONAL, SCALING, Definition
+from repalign._measures.measure_type import score_pair
+from repalign._measures.products.corrected import Deconfounded
+from repalign._representation.collection import Entry
+from repalign._representation.columns import require_variation
+from repalign._representation.handle import RepresentationLike, as_input
+from repalign._representation.inputs import UnusableError
+from repalign._runtime import ProgressBar, make_context
+
+
+def deconfounded_cka(x: RepresentationLike, y: RepresentationLike, inputs: RepresentationLike) -> float:
+    """Linear CKA of what the similarity of the networks' inputs does not explain.
+
+    The n² entries of XXᵀ, and those of YYᵀ, are regressed on a constant and the entries of ZZᵀ, and the result
+    is the CKA of the two residual matrices. It lies between −1 and 1.
+
+    Args:
+        x: n×p.
+        y: n×q.
+        inputs: Z, with a row for each sample: what the networks were given, or any other confounder.
+
+    >>> import numpy as np, repalign as ra
+    >>> z, a, b = np.sin(np.arange(4800).reshape(3, 200, 8) ** 2)
+    >>> x, y = np.hstack([z, a]), np.hstack([z, b])
+    >>> round(ra.cka(x, y), 2), round(ra.deconfounded_cka(x, y, z), 2)
+    (0.52, 0.03)
+
+    Source: Cui et al. 2022.
+    """
+    confounder = Entry(as_input(inputs, "inputs"), "inputs", "inputs")
+    try:
+        require_variation([confounder.input], make_context(None, None, ProgressBar(False)), "is constant")
+    except UnusableError as failure:
+        raise failure.about("inputs") from None
+    definition = Definition(
+        needs=Deconfounded(confounder.input),
+        score=lambda cosine: cosine,
+        higher_is_similar=True,
+        range=(-1.0, 1.0),
+        invariances=ORTHOGONAL | SCALING,
+        undefined="the inputs explain all of one of them",
+    )
+    return score_pair("deconfounded_cka", definition, x, y, paired_with=[confounder])

@@ -1,0 +1,108 @@
+"""Measures that compare two matrices of distances between rows, entry by entry."""
+
+import math
+from dataclasses import replace
+from typing import Any, Literal
+
+from repalign._measures.definition import (
+    ORTHOGONAL,
+    PERMUTATION,
+    ROW_SCALING,
+    SCALING,
+    SIMILARITY,
+    TRANSLATION,
+    Definition,
+)
+from repalign._measures.products.alignment import Alignment
+from repalign._measures.products.distances import (
+    FrobeniusDifference,
+    KendallTau,
+    SpectralDifference,
+    SquaredDistanceError,
+)
+from repalign._measures.registry import declare
+from repalign._representation.columns import Vector
+from repalign._representation.dissimilarities import Dissimilarities, Dissimilarity, RankKernel, Ranks
+
+
+@declare("dissimilarity", "Kriegeskorte et al. 2008")
+def rsa(
+    *, metric: Dissimilarity = "correlation", method: Literal["spearman", "pearson", "kendall"] = "spearman"
+) -> Definition[Any]:
+    """Representational similarity analysis: the correlation between two inputs' distances.
+
+    It runs over the pairs of distinct rows of x (n×p) and y (n×q). Distances within 1e-12 of each other,
+    relatively, are tied, and share their mean rank.
+
+    Args:
+        metric: "correlation" is 1 − the correlation between two rows; also "euclidean" and "cosine". With
+            "precomputed", x and y are n×n matrices of distances.
+        method: "spearman", "pearson", or "kendall" for τ-b.
+
+    >>> round(ra.rsa(x, y), 4), round(ra.rsa(x, y, metric="euclidean", method="kendall"), 4)
+    (0.6393, 0.4514)
+    """
+    view = Dissimilarities(metric) if method == "pearson" else RankKernel(metric)
+    definition = Definition[Any](
+        needs=Alignment(view, "off_diagonal"),
+        score=lambda covariance: covariance.cosine,
+        higher_is_similar=True,
+        range=(-1.0, 1.0),
+        invariances={
+            "correlation": PERMUTATION | ROW_SCALING,
+            "cosine": ORTHOGONAL | ROW_SCALING,
+            "euclidean": SIMILARITY,
+            "precomputed": SCALING | TRANSLATION,
+        }[metric],
+        input_kind="distances" if metric == "precomputed" else "features",
+        min_rows=3,
+        min_columns=2 if metric == "correlation" else 1,
+        footprint=None if method == "pearson" else lambda n: (2 * n**2, 12 * n**2),
+        undefined="the rows of one of them are all equally far apart",
+    )
+    if method == "kendall":
+        return replace(definition, needs=KendallTau(Ranks(metric)), score=lambda tau: tau)
+    return definition
+
+
+@declare("dissimilarity", "Yin and Shen 2018")
+def rsm_difference(*, norm: Literal["frobenius", "spectral"] = "frobenius") -> Definition[Vector]:
+    """The norm of the difference between two matrices of distances, in the inputs' own units.
+
+    ‖Dₓ − Dᵧ‖, where D holds the n² Euclidean distances between the rows of x (n×p) or y (n×q).
+
+    Args:
+        norm: "frobenius", or "spectral" for the largest singular value.
+
+    >>> round(ra.rsm_difference(x, y), 4)
+    217.7443
+    """
+    return Definition(
+        needs=FrobeniusDifference() if norm == "frobenius" else SpectralDifference(),
+        score=lambda difference: difference,
+        higher_is_similar=False,
+        range=(0.0, math.inf),
+        invariances=ORTHOGONAL | TRANSLATION,
+        is_metric=True,
+        footprint=None if norm == "frobenius" else lambda n: (8 * n**2, 0),
+        undefined="the result is too large for float64, or the search for it did not converge",
+    )
+
+
+@declare("dissimilarity", "Insulla et al. 2025")
+def distance_alignment() -> Definition[Vector]:
+    """The mean squared difference between two inputs' squared distances.
+
+    The mean of (dₓ² − dᵧ²)² over the pairs of distinct rows of x (n×p) and y (n×q).
+
+    >>> round(ra.distance_alignment(x, y), 4)
+    26.1022
+    """
+    return Definition(
+        needs=SquaredDistanceError(),
+        score=lambda mean: mean,
+        higher_is_similar=False,
+        range=(0.0, math.inf),
+        invariances=ORTHOGONAL | TRANSLATION,
+        defined_for_constants=True,
+    )

@@ -1,0 +1,184 @@
+"""Measures on the strongest dependence between functions of two inputs, and on their mutual information."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._measures.definition import AFFINE, ORTHOGONAL, SIMILARITY, TRANSLATION, Definition
+from repalign._measures.measure_type import score_pair
+from repalign._measures.products.cross import Singular, SingularValues
+from repalign._measures.products.inner import InDouble
+from repalign._measures.registry import declare
+from repalign._representation.columns import Vector
+from repalign._representation.features import (
+    RTOL,
+    Compact,
+    Decomposition,
+    FeatureView,
+    Filtered,
+    Spectrum,
+    Whitened,
+)
+from repalign._representation.handle import RepresentationLike
+from repalign._representation.inputs import View
+from repalign._representation.kernels import KernelName, KernelSpectrum, kernel_view
+from repalign._spec import bind
+
+_CERTAIN = 1e-8
+"""A squared correlation this near 1 has too few digits left for its logarithm."""
+
+
+@dataclass(frozen=True)
+class _Principal(Filtered):
+    def weights(self, decomposition: Decomposition) -> Vector:
+        return decomposition.norm * decomposition.values
+
+
+@dataclass(frozen=True)
+class _Regularised(Filtered):
+    ridge: float
+
+    def weights(self, decomposition: Decomposition) -> Vector:
+        values = decomposition.norm * decomposition.values
+        return values / np.hypot(values, math.sqrt(decomposition.rows * self.ridge))
+
+
+def _spectrum(kernel: KernelName, bandwidth: float) -> View[Decomposition]:
+    view = kernel_view(kernel, bandwidth)
+    return Spectrum() if kernel == "linear" else KernelSpectrum(view)
+
+
+def _features(kernel: KernelName, bandwidth: float) -> FeatureView:
+    """Whose Gram matrix is the centred kernel."""
+    spectrum = _spectrum(kernel, bandwidth)
+    return Compact() if kernel == "linear" else _Principal(spectrum)
+
+
+def _on_kernels(
+    kernel: KernelName, features: FeatureView, score: Callable[[Singular], Vector], highest: float
+) -> Definition[Singular]:
+    return Definition(
+        needs=SingularValues(features),
+        score=score,
+        higher_is_similar=True,
+        range=(0.0, highest),
+        invariances={"linear": ORTHOGONAL | TRANSLATION, "rbf": SIMILARITY, "precomputed": TRANSLATION}[
+            kernel
+        ],
+        input_kind="gram" if kernel == "precomputed" else "features",
+        footprint=None if kernel == "linear" else lambda n: (8 * n**2, 48 * n**2),
+    )
+
+
+@declare("independence", "Gretton et al. 2005")
+def coco(*, kernel: KernelName = "linear", bandwidth: float = 1.0) -> Definition[Singular]:
+    """Constrained covariance: the greatest covariance between a function of x and one of y.
+
+    √λ_max(HKH·HLH)/n, where K and L are the kernel matrices of x (n×p) and y (n×q), and H centres.
+
+    Args:
+        kernel: "linear", "rbf" or "precomputed", as for `hsic`. The last two take n³ time.
+        bandwidth: The width of the RBF kernel, in median distances.
+
+    >>> round(ra.coco(x, y), 4)
+    0.5494
+    """
+    return _on_kernels(
+        kernel, _features(kernel, bandwidth), lambda found: found.largest / found.rows, math.inf
+    )
+
+
+@declare("independence", "Bach and Jordan 2002")
+def kernel_cca(
+    *, ridge: float = 1e-3, kernel: KernelName = "linear", bandwidth: float = 1.0
+) -> Definition[Singular]:
+    """The greatest regularised correlation between a function of x and one of y.
+
+    √λ_max(PₓPᵧ) with P = K̃(K̃ + n·ridge·I)⁻¹, where K̃ is the centred kernel matrix of x (n×p) or y (n×q).
+    The ridge keeps it under 1, even for an input against itself.
+
+    Args:
+        ridge: In the kernel's own units. Without one, any two inputs of full rank would score 1.
+        kernel: "linear", "rbf" or "precomputed", as for `hsic`. The last two take n³ time.
+        bandwidth: The width of the RBF kernel, in median distances.
+
+    >>> round(ra.kernel_cca(x, y), 4)
+    0.9844
+    """
+    require(ridge > 0, f"ridge must be above 0, not {ridge}")
+    return _on_kernels(
+        kernel, _Regularised(_spectrum(kernel, bandwidth), ridge), lambda found: found.largest, 1.0
+    )
+
+
+def _information(correlations: Vector) -> float:
+    squares = np.square(correlations)
+    return -float(np.log1p(-squares).sum()) / 2 if squares.max() < 1 - _CERTAIN else math.nan
+
+
+def _gaussian_information(*, rtol: float = RTOL) -> Definition[Singular]:
+    return Definition(
+        needs=InDouble(SingularValues(Whitened(Spectrum(rtol)))),
+        score=lambda found: np.array([_information(values) for values in found.values]),
+        higher_is_similar=True,
+        range=(0.0, math.inf),
+        invariances=AFFINE,
+        undefined="a canonical correlation is 1, as when they share a direction or their ranks add up to "
+        "the number of rows, so the information is infinite",
+    )
+
+
+def gaussian_mutual_information(x: RepresentationLike, y: RepresentationLike, *, rtol: float = RTOL) -> float:
+    """The mutual information of two inputs, in nats, if they are jointly Gaussian.
+
+    −½Σlog(1 − ρᵢ²) over the canonical correlations of x (n×p) and y (n×q). It raises UndefinedError if one of
+    them is 1. Chance alone gives about pq/2n.
+
+    Args:
+        rtol: Singular values under this share of the largest are zero.
+
+    >>> import repalign as ra
+    >>> round(ra.gaussian_mutual_information([1, 0, -1, 0], [1, 1, -1, -1]), 4)
+    0.3466
+    """
+    name = gaussian_mutual_information.__name__
+    settings: dict[str, Any] = bind(name, _gaussian_information, {"rtol": rtol})
+    return score_pair(name, _gaussian_information(**settings), x, y)
+
+
+def _kernel_information(*, kernel: KernelName = "rbf", bandwidth: float = 1.0) -> Definition[Singular]:
+    def score(found: Singular) -> Vector:
+        return np.array(
+            [_information(values / n) for values, n in zip(found.values, found.rows, strict=True)]
+        )
+
+    general = _on_kernels(kernel, _features(kernel, bandwidth), score, math.inf)
+    undefined = "their constrained covariance (coco) is 1 or more; scale them down, or use the RBF kernel"
+    return replace(general, needs=InDouble(general.needs), undefined=undefined)
+
+
+def kernel_mutual_information(
+    x: RepresentationLike, y: RepresentationLike, *, kernel: KernelName = "rbf", bandwidth: float = 1.0
+) -> float:
+    """A kernel approximation to the mutual information of two inputs near independence, in nats.
+
+    −½Σlog(1 − γᵢ²) over the eigenvalues γᵢ² of HKH·HLH/n², where K and L are the kernel matrices of x (n×p) and
+    y (n×q), and H centres. It raises UndefinedError unless they are all under 1.
+
+    Args:
+        kernel: "rbf", "linear" or "precomputed", as for `hsic`.
+        bandwidth: The width of the RBF kernel, in median distances.
+
+    >>> import repalign as ra
+    >>> round(ra.kernel_mutual_information([1, 0, -1, 0], [1, 1, -1, -1], kernel="linear"), 4)
+    0.1438
+
+    Source: Gretton et al. 2005.
+    """
+    name = kernel_mutual_information.__name__
+    settings: dict[str, Any] = bind(name, _kernel_information, {"kernel": kernel, "bandwidth": bandwidth})
+    return score_pair(name, _kernel_information(**settings), x, y)

@@ -1,0 +1,1 @@
+"""Stand-ins for other libraries' interfaces, on repalign's measures."""

@@ -1,0 +1,102 @@
+//! Cross products, and what is found from them.
+
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+use repalign_core::Pair;
+use repalign_core::cross::{self, Side};
+
+use crate::array::{Source, to_vec};
+use crate::runner::{Runner, precision, to_python};
+use crate::views::Vector;
+
+#[pyclass(frozen, from_py_object, module = "repalign._native")]
+#[derive(Clone)]
+pub struct Cross(cross::Cross);
+
+#[pymethods]
+impl Cross {
+    fn derived(&self, sides: [[PyReadonlyArray1<f64>; 2]; 2]) -> PyResult<Self> {
+        let sides =
+            sides.map(|[weights, offsets]| Side { weights: to_vec(&weights), offsets: to_vec(&offsets) });
+        self.0.derived(sides).map(Self).map_err(to_python)
+    }
+
+    fn transposed(&self) -> Self {
+        Self(self.0.transposed())
+    }
+
+    fn to_array<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<f64>>> {
+        let (values, width) = py.detach(|| self.0.to_values());
+        let shape = [values.len() / width, width];
+        values.into_pyarray(py).reshape(shape)
+    }
+}
+
+#[pyfunction]
+pub fn cross_products(
+    py: Python<'_>,
+    runner: &Runner,
+    pairs: Vec<(Source, Source)>,
+    double: bool,
+) -> PyResult<Vec<Cross>> {
+    runner.map(py, "cross products", pairs, move |(x, y), task| {
+        cross::Cross::new(&x.0, &y.0, precision(double), task).map(Cross)
+    })
+}
+
+#[pyfunction]
+pub fn squared_norms(py: Python<'_>, runner: &Runner, crosses: Vec<Cross>) -> PyResult<Vec<f64>> {
+    runner.map(py, "aligning", crosses, |cross, _| Ok(cross.0.squared_norm()))
+}
+
+#[pyfunction]
+pub fn singular_values<'py>(
+    py: Python<'py>,
+    runner: &Runner,
+    crosses: Vec<Cross>,
+) -> PyResult<Vec<(Vector<'py>, f64)>> {
+    let all = runner.map(py, "singular values", crosses, |cross, _| cross::singular_values(&cross.0))?;
+    Ok(all.into_iter().map(|found| (found.values.into_pyarray(py), found.error)).collect())
+}
+
+#[pyfunction]
+pub fn projection_weighted_correlations(
+    py: Python<'_>,
+    runner: &Runner,
+    items: Vec<(Cross, Cross)>,
+) -> PyResult<Vec<f64>> {
+    runner.map(py, "canonical variates", items, |(bases, loadings), _| {
+        cross::projection_weighted_correlation(&bases.0, &loadings.0)
+    })
+}
+
+#[pyfunction]
+pub fn rotated_inner_products(
+    py: Python<'_>,
+    runner: &Runner,
+    items: Vec<(Cross, Source, Source)>,
+) -> PyResult<Vec<f64>> {
+    runner.map(py, "rotating", items, |(cross, x, y), task| {
+        cross::rotated_inner_product(&cross.0, &x.0, &y.0, task)
+    })
+}
+
+#[pyfunction]
+pub fn squared_procrustes_distances(
+    py: Python<'_>,
+    runner: &Runner,
+    pairs: Vec<(Source, Source)>,
+) -> PyResult<Vec<f64>> {
+    runner.map(py, "close pairs", pairs, |(x, y), task| cross::squared_procrustes_distance(&x.0, &y.0, task))
+}
+
+#[pyfunction]
+pub fn squared_column_distances(
+    py: Python<'_>,
+    runner: &Runner,
+    items: Vec<(Source, Source, Vec<Pair>)>,
+) -> PyResult<Vec<Vec<f64>>> {
+    runner.map(py, "close pairs", items, |(x, y, columns), task| {
+        cross::squared_column_distances(&x.0, &y.0, &columns, task)
+    })
+}

@@ -1,0 +1,60 @@
+//! The ranks of the distances between an input's rows, for Spearman's and Kendall's correlations.
+
+mod binned;
+mod kendall;
+mod sorted;
+mod triangle;
+
+use std::sync::Arc;
+
+pub use binned::binned_ranks;
+pub use kendall::kendall_tau;
+use triangle::Triangle;
+
+use crate::error::require;
+use crate::neighbours::Metric;
+use crate::{Points, Result, Source, Task};
+
+/// For each pair of rows, twice the mean rank of the distances that tie with its own, counting from zero.
+#[derive(Clone)]
+pub struct Ranks(Arc<Triangle<u32>>);
+
+impl Ranks {
+    /// Always in float64.
+    pub fn of_points(points: &Points, metric: Metric, task: &Task) -> Result<Self> {
+        require_rankable(points.count())?;
+        let squared = Triangle::from_tiles(
+            points.count(),
+            &task.part(0.3),
+            |value| value,
+            |tile, values, task| points.tie_safe_squared_distances(tile, values, task),
+        )?;
+        sorted::ranks(squared, |value| metric.last_tie(value, points), task)
+    }
+
+    /// From the upper triangle of a square matrix.
+    pub fn of_matrix(distances: &Source, task: &Task) -> Result<Self> {
+        require(distances.height() == distances.width(), "a matrix of distances must be square")?;
+        require_rankable(distances.height())?;
+        let values = Triangle::from_tiles(
+            distances.height(),
+            &task.part(0.1),
+            |value| value,
+            |tile, values, _| {
+                distances.pack(tile, values, tile.width());
+                Ok(())
+            },
+        )?;
+        sorted::ranks(values, |value| value + crate::neighbours::TIE * value.abs(), task)
+    }
+
+    /// A square matrix whose upper triangle has the ranks, centred and between −1 and 1.
+    pub fn to_source(&self) -> Source {
+        let pairs = self.0.values().len() as f64;
+        Triangle::to_source(self.0.clone(), move |doubled| (f64::from(doubled) + 1.0 - pairs) / pairs)
+    }
+}
+
+fn require_rankable(rows: usize) -> Result<()> {
+    require((2..=1 << 16).contains(&rows), "distances can be sorted for 2 to 65,536 rows")
+}

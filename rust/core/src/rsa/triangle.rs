@@ -1,0 +1,101 @@
+//! A value for each pair of rows.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use crate::product::EDGE;
+use crate::scratch::with_buffer;
+use crate::simd::vectorized;
+use crate::source::Blocks;
+use crate::tile::{even_step, spans};
+use crate::{Result, Source, Task, Tile};
+
+/// What lies above the diagonal of a square matrix, row after row.
+pub(super) struct Triangle<T> {
+    size: usize,
+    values: Vec<T>,
+}
+
+/// Where a row starts.
+fn start(size: usize, row: usize) -> usize {
+    row * (2 * size - row - 1) / 2
+}
+
+impl<T: Pod + Send + Sync> Triangle<T> {
+    pub fn new(size: usize, values: Vec<T>) -> Self {
+        assert_eq!(values.len(), start(size, size));
+        Self { size, values }
+    }
+
+    /// Stores `encode` of what `fill` writes for each tile of the upper triangle.
+    pub fn from_tiles(
+        size: usize,
+        task: &Task,
+        encode: impl Fn(f64) -> T + Sync,
+        fill: impl Fn(&Tile, &mut [f64], &Task) -> Result<()> + Sync,
+    ) -> Result<Self> {
+        let mut values = vec![T::zeroed(); start(size, size)];
+        let (step, mut rest) = (even_step(size, EDGE), &mut values[..]);
+        let mut tiles = Vec::new();
+        for rows in spans(0..size, step) {
+            let band =
+                spans(rows.start..size, step).map(|columns| (Tile::new(rows.clone(), columns), Vec::new()));
+            let mut band: Vec<(Tile, Vec<&mut [T]>)> = band.collect();
+            for row in rows {
+                for (tile, pieces) in &mut band {
+                    let len = tile.width() - tile.above_diagonal(row);
+                    pieces.push(rest.split_off_mut(..len).expect("the tiles cover the triangle"));
+                }
+            }
+            tiles.extend(band);
+        }
+        task.map(tiles, |(tile, pieces), task| {
+            with_buffer(tile.area(), |block| {
+                fill(&tile, block, task)?;
+                vectorized!({
+                    for (piece, row) in pieces.into_iter().zip(block.chunks_exact(tile.width())) {
+                        let above = &row[row.len() - piece.len()..];
+                        piece.iter_mut().zip(above).for_each(|(stored, &value)| *stored = encode(value));
+                    }
+                });
+                Ok(())
+            })
+        })?;
+        Ok(Self { size, values })
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// A square matrix with `decode` of the values above its diagonal, and zeros elsewhere.
+    pub fn to_source(self: Arc<Self>, decode: impl Fn(T) -> f64 + Send + Sync + 'static) -> Source {
+        Source::new(Decoded { triangle: self, decode })
+    }
+}
+
+struct Decoded<T, F> {
+    triangle: Arc<Triangle<T>>,
+    decode: F,
+}
+
+impl<T: Pod + Send + Sync, F: Fn(T) -> f64 + Send + Sync> Blocks for Decoded<T, F> {
+    fn shape(&self) -> (usize, usize) {
+        (self.triangle.size, self.triangle.size)
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        let Triangle { size, values } = &*self.triangle;
+        for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+            let (below, above) = out.split_at_mut(tile.above_diagonal(row).min(tile.width()));
+            below.fill(0.0);
+            let stored = &values[start(*size, row) + tile.columns.start.saturating_sub(row + 1)..];
+            above.iter_mut().zip(stored).for_each(|(out, &value)| *out = (self.decode)(value));
+        }
+    }
+}
