@@ -19,8 +19,13 @@ from support import (
 )
 
 
+def has_a_quick_reference(m):
+    # ripser can take minutes over 300 of these rows. The variant with small batches stays.
+    return on_features(m) and str(m) != "rtd"
+
+
 def is_distance(m):
-    return on_features(m) and not m.higher_is_similar
+    return has_a_quick_reference(m) and not m.higher_is_similar
 
 
 @each_measure(is_distance)
@@ -64,14 +69,18 @@ HARD = {
 }
 
 
-@each_measure(on_features)
+@each_measure(has_a_quick_reference)
 @both_precisions
 @pytest.mark.parametrize("kind", HARD)
 def test_hard_distributions(m, dtype, kind):
     rng = np.random.default_rng(5)
     x, y = layers((20, 14), rows=300)
     x, y = HARD[kind](x, rng).astype(dtype), y.astype(dtype)
-    assert score(m, x, y) == near(by_definition(m, x, y), TOLERANCE[dtype])
+    if np.isnan(expected := by_definition(m, x, y)):
+        with pytest.raises(ra.UndefinedError):
+            m(x, y)
+    else:
+        assert score(m, x, y) == near(expected, TOLERANCE[dtype])
 
 
 @pytest.mark.parametrize("m", ["cka", "cka:debiased=true", "gulp", "cca_r2", "kernel_alignment"])

@@ -68,8 +68,8 @@ def test_a_sweep_of_resis_measures_makes_each_view_and_product_once(calls):
         # By cosine and by Euclidean distance.
         "nearest": 2 * inputs,
         "distance_matrices": inputs,
-        # Of the centred inputs and of their bases, and each input's loadings for PWCCA.
-        "cross_products": 2 * pairs + inputs,
+        # Of the centred inputs and of their bases, and the loadings of PWCCA's first arguments.
+        "cross_products": 2 * pairs + len(xs),
         # Procrustes and SVCCA.
         "singular_values": 2 * pairs,
         # Distances, ranks, uncentred bases, and a basis against a centred input.

@@ -46,9 +46,10 @@ def test_soft_matching_names_its_extra_before_any_work(monkeypatch):
 def test_sampling_corrected_cka_sees_through_a_small_sample_of_units():
     rng = np.random.default_rng(0)
     latent = rng.standard_normal((400, 20))
-    x, y = (latent @ rng.standard_normal((20, 30)) for _ in range(2))
-    assert ra.cka(x, y, debiased=True) < 0.7
-    assert ra.sampling_corrected_cka(x, y) == pytest.approx(1, abs=0.1)
+    samples = list(latent @ rng.standard_normal((40, 20, 30)))
+    scores = ra.pairwise(samples[:20], samples[20:], ["cka:debiased=true", "sampling_corrected_cka"])
+    assert scores["cka"].mean() < 0.7
+    assert scores["sampling_corrected_cka"].mean() == pytest.approx(1, abs=0.05)
 
 
 def test_a_matrix_that_is_no_kernel_has_no_spectrum():

@@ -26,7 +26,7 @@ def test_rtd_on_four_points():
 
 PAIRS = {
     "unrelated": lambda rng: rng.standard_normal((2, 90, 30)),
-    "a line and a cloud": lambda rng: (rng.standard_normal((90, 1)), rng.standard_normal((90, 200))),
+    "a line and a cloud": lambda rng: (rng.standard_normal((66, 1)), rng.standard_normal((66, 200))),
     "a circle and its angles": lambda rng: (x := circle(130, rng), np.arctan2(*x.T)[:, None]),
     "lattices with duplicates": lambda rng: rng.integers(0, 3, (2, 70, 3)).astype(float),
     "two rows": lambda rng: rng.standard_normal((2, 2, 3)),

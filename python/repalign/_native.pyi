@@ -124,8 +124,8 @@ def align(
     double: bool,
     route: _Route | Sequence[float] | None,
 ) -> tuple[dict[str, tuple[_Vector, _Vector, _Vector]], _Vector, _Vector, _Route]:
-    """By centring: the pairs' inner products, the inputs' own, and their errors. Then the kernels' traces, their
-    means off the diagonal, and the route taken. Numbers for a route are each pair's ‖XᵀY‖²."""
+    """By centring: the pairs' inner products, the inputs' own, and their errors. Then the kernels' traces,
+    their means off the diagonal, and the route taken. Numbers for a route are each pair's ‖XᵀY‖²."""
 
 def squared_kernel_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
 def kernel_spectra(

@@ -13,8 +13,8 @@ from repalign._runtime import ProgressBar, make_context
 def deconfounded_cka(x: RepresentationLike, y: RepresentationLike, inputs: RepresentationLike) -> float:
     """Linear CKA of what the similarity of the networks' inputs does not explain.
 
-    The n² entries of XXᵀ, and those of YYᵀ, are regressed on a constant and the entries of ZZᵀ, and the result
-    is the CKA of the two residual matrices. It lies between −1 and 1.
+    The n² entries of XXᵀ, and those of YYᵀ, are regressed on a constant and the entries of ZZᵀ, and the
+    result is the CKA of the two residual matrices. It lies between −1 and 1.
 
     Args:
         x: n×p.

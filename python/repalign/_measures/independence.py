@@ -166,8 +166,8 @@ def kernel_mutual_information(
 ) -> float:
     """A kernel approximation to the mutual information of two inputs near independence, in nats.
 
-    −½Σlog(1 − γᵢ²) over the eigenvalues γᵢ² of HKH·HLH/n², where K and L are the kernel matrices of x (n×p) and
-    y (n×q), and H centres. It raises UndefinedError unless they are all under 1.
+    −½Σlog(1 − γᵢ²) over the eigenvalues γᵢ² of HKH·HLH/n², where K and L are the kernel matrices of x (n×p)
+    and y (n×q), and H centres. It raises UndefinedError unless they are all under 1.
 
     Args:
         kernel: "rbf", "linear" or "precomputed", as for `hsic`.

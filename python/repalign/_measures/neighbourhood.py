@@ -118,8 +118,8 @@ def second_order_cosine(
 def cycle_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Vector]:
     """How often a step to a neighbour in y can be undone by one in x.
 
-    The share of rows that are a neighbour in x (n×p) of one of their neighbours in y (n×q). An input can score
-    under 1 against itself, since an outlying row is nobody's neighbour.
+    The share of rows that are a neighbour in x (n×p) of one of their neighbours in y (n×q). An input can
+    score under 1 against itself, since an outlying row is nobody's neighbour.
 
     Args:
         k: The number of neighbours. A row is never its own, and ties go to the lower index.
@@ -152,7 +152,8 @@ def lcs_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Sequences]:
 def edit_knn(*, k: int = 10, metric: Metric = "cosine") -> Definition[Sequences]:
     """How few edits turn a row's list of nearest neighbours in one input into that in the other.
 
-    1 − the mean over rows of the Levenshtein distance between the row's lists in x (n×p) and in y (n×q), over k.
+    1 − the mean over rows of the Levenshtein distance between the row's lists in x (n×p) and in y (n×q), over
+    k.
 
     Args:
         k: The number of neighbours. A row is never its own, and ties go to the lower index.

@@ -81,7 +81,8 @@ def disagreement() -> Definition[Vector]:
 def jensen_shannon() -> Definition[Divergence]:
     """The mean Jensen–Shannon divergence between two classifiers' predictions, in bits.
 
-    x and y are n×c logits of the same classes, and a softmax turns each row into probabilities. No root is taken.
+    x and y are n×c logits of the same classes, and a softmax turns each row into probabilities. No root is
+    taken.
 
     >>> round(ra.jensen_shannon(x[:, :4], y), 4)
     0.0326

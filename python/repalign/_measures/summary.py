@@ -105,8 +105,8 @@ def magnitude_difference() -> Definition[Summaries]:
 def concentricity_difference() -> Definition[Summaries]:
     """The difference in how closely the rows point along their mean.
 
-    The absolute difference in the mean cosine between the rows and the mean row. Rows are not paired: x is n×p
-    and y is m×q. It has no value for a centred input.
+    The absolute difference in the mean cosine between the rows and the mean row. Rows are not paired: x is
+    n×p and y is m×q. It has no value for a centred input.
 
     >>> round(ra.concentricity_difference(x, y + 1), 4)
     0.7707
@@ -118,8 +118,8 @@ def concentricity_difference() -> Definition[Summaries]:
 def uniformity_difference(*, normalize: bool = False) -> Definition[Summaries]:
     """The difference in how evenly the rows are spread.
 
-    The absolute difference in the log of the mean of exp(−2d²) over all n² pairs of rows. Rows are not paired:
-    x is n×p and y is m×q.
+    The absolute difference in the log of the mean of exp(−2d²) over all n² pairs of rows. Rows are not
+    paired: x is n×p and y is m×q.
 
     Args:
         normalize: Scale each row to unit length first. Without that, all but short rows are so far apart that

@@ -45,9 +45,10 @@ def _require_seed(seed: int) -> None:
 def rtd(*, batch: int = 500, trials: int = 10, seed: int = 0) -> Definition[Vector]:
     """Representation topology divergence: how differently the same rows join into clusters and loops.
 
-    The total length of the H₁ Vietoris–Rips bars of [[0, w], [w, min(w, w′)]], where w and w′ are the Euclidean
-    distances in x (n×p) and y (n×q), each over its own 0.9 quantile. It is averaged over both directions and
-    over random batches of rows, which all inputs share. It grows with the batch, so compare like with like.
+    The total length of the H₁ Vietoris–Rips bars of [[0, w], [w, min(w, w′)]], where w and w′ are the
+    Euclidean distances in x (n×p) and y (n×q), each over its own 0.9 quantile. It is averaged over both
+    directions and over random batches of rows, which all inputs share. It grows with the batch, so compare
+    like with like.
 
     Args:
         batch: The number of rows in a batch. With no more rows than this, there is one trial, on all of them.
@@ -134,9 +135,9 @@ def geometry_score(
 ) -> Definition[Vector]:
     """How much two inputs differ in their number of loops.
 
-    For each draw of landmarks, a witness complex on them is relaxed up to gamma times the largest distance from
-    a row to a landmark, and the share of that range with 0, 1, … 99 loops is noted. The score is the squared
-    distance between the two inputs' mean histograms. Rows are not paired: x is n×p and y is m×q.
+    For each draw of landmarks, a witness complex on them is relaxed up to gamma times the largest distance
+    from a row to a landmark, and the share of that range with 0, 1, … 99 loops is noted. The score is the
+    squared distance between the two inputs' mean histograms. Rows are not paired: x is n×p and y is m×q.
 
     Args:
         landmarks: The number of distinct rows in a draw.

@@ -56,7 +56,8 @@ class UnitRows(Step):
 
 @dataclass(frozen=True)
 class StandardizeRows(Step):
-    """Rows of zero mean and unit length, whose inner products are their correlations. It has no public name."""
+    """Rows of zero mean and unit length, whose inner products are their correlations. It has no public
+    name."""
 
     def apply(self, inputs: Sequence[Input], context: Context) -> Iterator[_native.Source]:
         sources, widths = Rows().of(inputs, context), [item.shape[1] for item in inputs]

@@ -32,7 +32,8 @@ def draw_rows(rows: int, size: int, count: int, seed: int) -> list[list[int]]:
 
 @dataclass(frozen=True)
 class Batches(View[list[_native.DistanceMatrix]]):
-    """The distances within each batch, over their own 0.9 quantile. Without `size`, all rows are one batch."""
+    """The distances within each batch, over their own 0.9 quantile. Without `size`, all rows are one
+    batch."""
 
     size: int | None = None
     count: int = 1

@@ -59,7 +59,8 @@ class ResiMeasure:
             shared = 2 if shape == "ntd" else 1
             require(
                 x.shape[:shared] == y.shape[:shared],
-                f"R has shape {x.shape} and Rp has shape {y.shape}, but they need the same {shape[:shared]!r} axes",
+                f"R has shape {x.shape} and Rp has shape {y.shape}, "
+                f"but they need the same {shape[:shared]!r} axes",
             )
         if shape == "ntd":
             x, y = (tokens.reshape(-1, tokens.shape[2]) for tokens in (x, y))

@@ -38,9 +38,10 @@ impl Source {
         let reaches = [(height as isize - 1) * down, (width as isize - 1) * across];
         let origin = reaches.iter().map(|reach| reach.min(&0).unsigned_abs()).sum::<usize>();
         let len = reaches.iter().map(|reach| reach.unsigned_abs()).sum::<usize>() + array.dtype().itemsize();
-        // SAFETY: the range runs from the array's lowest element to its highest, so it lies in one allocation.
-        // NumPy will not free or move that while `_owner` refers to the array, and `Bytes` lends the slice for
-        // no longer. We never write to it, and callers promise not to while a comparison uses it.
+        // SAFETY: the range runs from the array's lowest element to its highest, so it lies in one
+        // allocation. NumPy will not free or move that while `_owner` refers to the array, and `Bytes` lends
+        // the slice for no longer. We never write to it, and callers promise not to while a comparison uses
+        // it.
         let bytes = unsafe {
             let first = (*array.as_array_ptr()).fields.data.cast::<u8>();
             std::slice::from_raw_parts(first.sub(origin), len)

@@ -43,7 +43,8 @@ impl Points {
         &self.squared_norms
     }
 
-    /// Some of the rows, spread evenly by steps of the golden ratio, which fall in with no period of the data.
+    /// Some of the rows, spread evenly by steps of the golden ratio, which fall in with no period of the
+    /// data.
     pub(crate) fn sample(&self, count: usize) -> Self {
         const GOLDEN: f64 = 0.618_033_988_749_895;
         self.pick((0..count).map(|i| ((i as f64 * GOLDEN).fract() * self.count() as f64) as usize).collect())
@@ -145,7 +146,8 @@ impl Points {
         Ok(())
     }
 
-    /// Lends `work` a function that gives the squared distance from `row` to any other, as a direct difference.
+    /// Lends `work` a function that gives the squared distance from `row` to any other, as a direct
+    /// difference.
     pub(crate) fn measure_from<R>(
         &self,
         row: usize,

@@ -60,7 +60,8 @@ class Deconfounded(Product[Vector]):
         centred = np.empty((3, 3))
         centred[left, right] = centred[right, left] = three.get(Alignment(Linear(Centred()))).cross
 
-        # Less its mean, XXᵀ is its centred form plus u1ᵀ + 1uᵀ, where u is the centred input times its mean row.
+        # Less its mean, XXᵀ is its centred form plus u1ᵀ + 1uᵀ, where u is the centred input times its mean
+        # row.
         means = [c.mean / c.centred_norm for c in Statistics().of(inputs, job.context)]
         sources = [features.source for features in Centred().of(inputs, job.context)]
         margins = np.array(_native.row_products(job.context.runner, list(zip(sources, means, strict=True))))

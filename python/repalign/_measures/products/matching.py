@@ -104,7 +104,8 @@ def _squares_outside(columns: ColumnStatistics, matched: Positions) -> float:
 
 @dataclass(frozen=True)
 class BestTransport(_Planned):
-    """The greatest mean inner product between columns, over plans that give all of an input's the same mass."""
+    """The greatest mean inner product between columns, over plans that give all of an input's the same
+    mass."""
 
     plans: Reduction[Plan] = _Transport()
 

@@ -1,7 +1,7 @@
 """Sharing cross products between measures.
 
-The products XᵀY of a grid are too large to keep. So each is made once, for a block of pairs at a time, and every
-measure that was asked for takes what it needs from it there and then.
+The products XᵀY of a grid are too large to keep. So each is made once, for a block of pairs at a time, and
+every measure that was asked for takes what it needs from it there and then.
 """
 
 from abc import abstractmethod

@@ -12,7 +12,8 @@ pub fn sequence_matches(inputs: &[Neighbours], pairs: &[Pair], task: &Task) -> R
         for row in 0..rows {
             task.check()?;
             let (a, b) = (inputs[i].of(row), inputs[j].of(row));
-            // Without replacements, each entry outside the common subsequence costs one deletion or insertion.
+            // Without replacements, each entry outside the common subsequence costs one deletion or
+            // insertion.
             common += k - edit_distance(a, b, 2, &mut table) / 2;
             edits += edit_distance(a, b, 1, &mut table);
         }

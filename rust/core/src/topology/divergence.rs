@@ -1,9 +1,9 @@
 //! Representation topology divergence: the total length of the H₁ bars of [[0, w], [w, min(w, w′)]].
 //!
 //! That complex on 2n vertices is never built. Its first half is one simplex from the start, so it has the
-//! homology of the Rips complex of min(w, w′) relative to the simplices that lie within a w-ball around a row.
-//! There every edge is a loop. An edge comes at min(w, w′), and bounds once a ball holds both its ends. The
-//! total length of the bars is the integral of the dimension, so bars need not be paired up.
+//! homology of the Rips complex of min(w, w′) relative to the simplices that lie within a w-ball around a
+//! row. There every edge is a loop. An edge comes at min(w, w′), and bounds once a ball holds both its ends.
+//! The total length of the bars is the integral of the dimension, so bars need not be paired up.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -96,7 +96,8 @@ impl<'a> Sweep<'a> {
             Some(_) if self.loops.dimension() == 0 => {}
             Some(mut via) => {
                 self.loops.shortcut(edge, path(via));
-                // Triangles through two adjacent vertices differ by older ones, so one for each component will do.
+                // Triangles through two adjacent vertices differ by older ones, so one for each component
+                // will do.
                 while let Some(next) = self.graph.next_component_after(via) {
                     via = next;
                     self.loops.fill(&[edge, path(via)[0], path(via)[1]]);
@@ -111,7 +112,8 @@ impl<'a> Sweep<'a> {
     }
 }
 
-/// Adjacency as bits, and a walk through the link of an edge: the vertices that are adjacent to both its ends.
+/// Adjacency as bits, and a walk through the link of an edge: the vertices that are adjacent to both its
+/// ends.
 struct Graph {
     words: usize,
     adjacent: Vec<u64>,

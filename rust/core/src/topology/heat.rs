@@ -1,4 +1,5 @@
-//! Traces of polynomials of a neighbour graph's normalised adjacency A = I − L, from which tr exp(−tL) follows.
+//! Traces of polynomials of a neighbour graph's normalised adjacency A = I − L, from which tr exp(−tL)
+//! follows.
 
 use crate::error::require;
 use crate::neighbours::Neighbours;

@@ -1,8 +1,8 @@
 //! First homology over ℤ/2 of a growing complex, of which only the dimension is wanted.
 //!
-//! Each edge is labelled with a sum of the classes that are alive, such that the labels along any loop add up to
-//! its class (Dey, Fan and Wang 2014). A triangle whose labels do not cancel is a relation, and ends one class.
-//! Bars are never paired up, so that can be whichever class is cheapest to replace.
+//! Each edge is labelled with a sum of the classes that are alive, such that the labels along any loop add up
+//! to its class (Dey, Fan and Wang 2014). A triangle whose labels do not cancel is a relation, and ends one
+//! class. Bars are never paired up, so that can be whichever class is cheapest to replace.
 
 /// A sum of classes, in order.
 pub(super) type Label = Vec<u32>;

@@ -1,7 +1,8 @@
 //! How long a relaxed witness complex has each number of loops.
 //!
 //! Every row is a witness. It admits a set of landmarks once the relaxation makes up the gap between the
-//! furthest landmark in the set and the nearest outside it. A simplex enters when it and its faces are admitted.
+//! furthest landmark in the set and the nearest outside it. A simplex enters when it and its faces are
+//! admitted.
 
 use super::loops::{Loops, edge_index};
 use crate::distances::DistanceMatrix;
