@@ -16,22 +16,25 @@ COUNTED = [
     "column_moments",
     "points",
     "spectra",
+    "whiten",
+    "rotated_inner_products",
     "nearest",
     "distance_matrices",
     "cross_products",
-    "singular_values",
+    "nuclear_norms",
 ]
 
 
 @pytest.fixture
 def calls(monkeypatch):
-    """How many inputs or pairs each function of the core was given."""
+    """How many results each function of the core gave."""
     counts = Counter()
 
     def counted(name, function):
-        def call(runner, items, *rest):
-            counts[name] += len(items)
-            return function(runner, items, *rest)
+        def call(*given):
+            results = function(*given)
+            counts[name] += len(results)
+            return results
 
         return call
 
@@ -63,15 +66,18 @@ def test_a_sweep_of_resis_measures_makes_each_view_and_product_once(calls):
         # The rows as they are, at unit length, and standardised.
         "column_moments": 3 * inputs,
         "points": 3 * inputs,
-        # Centred and uncentred.
-        "spectra": 2 * inputs,
+        "spectra": inputs,
         # By cosine and by Euclidean distance.
         "nearest": 2 * inputs,
         "distance_matrices": inputs,
         # Of the centred inputs and of their bases, and the loadings of PWCCA's first arguments.
         "cross_products": 2 * pairs + len(xs),
+        # Of the uncentred inputs, which need no spectrum.
+        "whiten": inputs,
+        # The product of the rows at unit length, for the aligned cosine.
+        "rotated_inner_products": pairs,
         # Procrustes and SVCCA.
-        "singular_values": 2 * pairs,
+        "nuclear_norms": 2 * pairs,
         # Distances, ranks, uncentred bases, and a basis against a centred input.
         "alignments": 4 * pairs,
     }
@@ -106,6 +112,6 @@ def test_an_input_that_fails_one_measure_keeps_its_other_scores():
 def test_a_representation_keeps_its_views_between_calls(calls):
     kept = ra.Representation(A)
     first = ra.gulp(kept, B)
-    ra.cca(kept, C)
-    assert calls["spectra"] == 3
+    ra.gulp(kept, C)
+    assert calls["whiten"] == 3
     assert ra.gulp(pickle.loads(pickle.dumps(kept)), B) == first

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 __all__ = [
+    "IS_OPTIMISED",
     "VERSION",
     "Cross",
     "DistanceMatrix",
@@ -28,6 +29,7 @@ __all__ = [
     "cross_products",
     "cycle_shares",
     "distance_matrices",
+    "instruction_sets",
     "jensen_shannons",
     "kendall_taus",
     "kernel_spectra",
@@ -37,6 +39,7 @@ __all__ = [
     "median_squared_distances",
     "nearest",
     "neighbour_overlaps",
+    "nuclear_norms",
     "points",
     "projection_weighted_correlations",
     "quantiles",
@@ -57,8 +60,11 @@ __all__ = [
     "squared_kernel_distances",
     "squared_norms",
     "squared_procrustes_distances",
+    "store_distances",
     "sums_of_fourth_powers",
     "topology_divergences",
+    "use_instruction_set",
+    "whiten",
 ]
 
 _Vector: TypeAlias = NDArray[np.float64]
@@ -66,6 +72,10 @@ _Pairs: TypeAlias = Sequence[tuple[int, int]]
 _Route: TypeAlias = Literal["feature", "sample"]
 
 VERSION: str
+IS_OPTIMISED: bool
+
+def instruction_sets() -> list[str]: ...
+def use_instruction_set(name: str) -> bool: ...
 
 @final
 class Runner:
@@ -101,6 +111,11 @@ def spectra(
     runner: Runner, sources: Sequence[Source], rtol: float, double: bool
 ) -> list[tuple[_Vector, Source]]:
     """The singular values and the left singular vectors."""
+
+def whiten(
+    runner: Runner, sources: Sequence[Source], ridge: float, rtol: float, double: bool
+) -> list[tuple[Source, float] | None]:
+    """The whitened rows and their norm, where a Cholesky factor can give them."""
 
 # Alignment.
 
@@ -142,10 +157,11 @@ class Cross:
     def transposed(self) -> Cross: ...
     def to_array(self) -> NDArray[np.float64]: ...
 
-def cross_products(runner: Runner, pairs: Sequence[tuple[Source, Source]], double: bool) -> list[Cross]: ...
+def cross_products(runner: Runner, sources: Sequence[Source], pairs: _Pairs, double: bool) -> list[Cross]: ...
 def squared_norms(runner: Runner, crosses: Sequence[Cross]) -> list[float]: ...
-def singular_values(runner: Runner, crosses: Sequence[Cross]) -> list[tuple[_Vector, float]]:
-    """And the error in their sum."""
+def singular_values(runner: Runner, crosses: Sequence[Cross]) -> list[_Vector]: ...
+def nuclear_norms(runner: Runner, crosses: Sequence[Cross]) -> list[tuple[float, float]]:
+    """Each norm and its error."""
 
 def projection_weighted_correlations(runner: Runner, items: Sequence[tuple[Cross, Cross]]) -> list[float]:
     """From UₓᵀUᵧ and UₓᵀX."""
@@ -177,6 +193,7 @@ def points(runner: Runner, items: Sequence[tuple[Source, _Vector, float]]) -> li
     """From the rows, their mean, and the factor that gives the centred rows unit norm."""
 
 def distance_matrices(runner: Runner, inputs: Sequence[Points]) -> list[DistanceMatrix]: ...
+def store_distances(runner: Runner, inputs: Sequence[Points]) -> list[Points]: ...
 def quantiles(runner: Runner, matrices: Sequence[DistanceMatrix], share: float) -> list[float]: ...
 def median_squared_distances(runner: Runner, inputs: Sequence[Points], double: bool) -> list[float]: ...
 def mean_gaussian_potentials(runner: Runner, items: Sequence[tuple[Points, float]]) -> list[float]:

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from repalign import _native
 from repalign._errors import InputError, require
+from repalign._settings import default_threads
 
 A = TypeVar("A")
 B = TypeVar("B")
@@ -30,6 +31,13 @@ class Context:
     """Whether products are taken in float64."""
     route: Route | None = None
     """The route for linear kernels, if not the cheaper one."""
+    shared_roots: frozenset[object] = frozenset()
+    """The spectra that several of the views that are wanted come from, and that are therefore worth finding."""
+
+    @property
+    def tolerance(self) -> float:
+        """The error that scores may have."""
+        return 1e-8 if self.double else 1e-5
 
     @cached_property
     def runner(self) -> _native.Runner:
@@ -96,7 +104,7 @@ def make_context(threads: int | None, memory: float | str | None, bar: ProgressB
         threads is None or (isinstance(threads, numbers.Integral) and threads >= 1),
         f"threads must be a whole number of at least 1, or None for every core, not {threads!r}",
     )
-    return Context(threads, _count_bytes(memory), bar.report if bar.is_wanted else None)
+    return Context(threads or default_threads(), _count_bytes(memory), bar.report if bar.is_wanted else None)
 
 
 def _count_bytes(memory: float | str | None) -> int:

@@ -1,7 +1,8 @@
 """Some pairs of inputs, and the products computed for them so far."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repalign._representation.columns import Mask
+from repalign._representation.features import FeatureView
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context, Route
 
@@ -67,11 +69,6 @@ class Job:
     """Whether asymmetric measures will also ask for each pair the other way round."""
 
     @property
-    def tolerance(self) -> float:
-        """The error that these pairs' scores may have."""
-        return 1e-8 if self.context.double else 1e-5
-
-    @property
     def roundoff(self) -> float:
         """The relative error to expect in a sum of products."""
         return 1e-15 if self.context.double else 3e-7
@@ -91,6 +88,13 @@ class Job:
             self.products[key] = product.compute(self)
         evidence: E = self.products[key]
         return evidence
+
+    def among(self, products: Iterable[Product[Any]]) -> "Job":
+        """This job, told of all that will be asked of it."""
+        companions = tuple(dict.fromkeys(part for product in products for part in product.parts()))
+        views = {view for part in companions for view in _feature_views(part)}
+        roots = frozenset(root for root, count in Counter(view.root for view in views).items() if count > 1)
+        return replace(self, companions=companions, context=replace(self.context, shared_roots=roots))
 
     def only(self, chosen: Mask | slice) -> "Job":
         return replace(self, left=self.left[chosen], right=self.right[chosen])
@@ -120,3 +124,11 @@ class Job:
     def _prepare(self, view: View[T], wanted: Positions) -> tuple[list[T], Positions]:
         distinct, positions = np.unique(wanted, return_inverse=True)
         return view.of([self.inputs[i] for i in distinct], self.context), positions
+
+
+def _feature_views(part: Product[Any] | View[Any]) -> Iterator[FeatureView]:
+    for value in vars(part).values():
+        if isinstance(value, FeatureView):
+            yield value
+        elif isinstance(value, View):
+            yield from _feature_views(value)

@@ -43,8 +43,8 @@ class Planner:
     ) -> dict[str, Outcome]:
         for key, definition in definitions.items():
             check_inputs(self._entries, key, definition, self._all.context)
-        wanted = (part for definition in definitions.values() for part in definition.needs.parts())
-        self._all = replace(self._all, companions=tuple(dict.fromkeys(wanted)))
+        if len(definitions) > 1:
+            self._all = self._all.among(definition.needs for definition in definitions.values())
         outcomes = {}
         for key, definition in definitions.items():
             bar.subject = key

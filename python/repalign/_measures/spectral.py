@@ -36,14 +36,6 @@ from repalign._representation.kernels import Linear
 
 
 @dataclass(frozen=True)
-class _Ridge(Filtered):
-    lam: float
-
-    def weights(self, decomposition: Decomposition) -> Vector:
-        return decomposition.values / np.sqrt(decomposition.values**2 + self.lam)
-
-
-@dataclass(frozen=True)
 class _Leading(Filtered):
     variance: float
     components: int | None
@@ -99,9 +91,8 @@ def gulp(*, lam: float = 0.01, squared: bool = False, rtol: float = RTOL) -> Def
     1.156
     """
     require(lam >= 0, f"lam must be at least 0, not {lam}")
-    view = _Ridge(Spectrum(rtol), lam) if lam else Whitened(Spectrum(rtol))
     return Definition(
-        needs=Gap(Alignment(Linear(view)), unit_norm=False),
+        needs=Gap(Alignment(Linear(Whitened(Spectrum(rtol), lam))), unit_norm=False),
         score=lambda gap: gap.squared if squared else np.sqrt(gap.squared),
         higher_is_similar=False,
         range=(0.0, math.inf),

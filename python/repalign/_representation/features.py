@@ -176,5 +176,33 @@ class Filtered(FeatureView):
 
 @dataclass(frozen=True)
 class Whitened(Filtered):
+    """Z with ZZᵀ = X(XᵀX + ridge·I)⁻¹Xᵀ, for X at unit norm. Without a ridge, it is an orthonormal basis."""
+
+    spectrum: Spectrum
+    ridge: float = 0.0
+
     def weights(self, decomposition: Decomposition) -> Vector:
-        return np.ones_like(decomposition.values)
+        return decomposition.values / np.hypot(decomposition.values, math.sqrt(self.ridge))
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
+        quick = [item for item in inputs if self._may_skip_spectrum(item, context)]
+        sources = [features.source for features in self.spectrum.features.of(quick, context)]
+        found = _native.whiten(context.runner, sources, self.ridge, self.spectrum.rtol, context.double)
+        built = {
+            item: _at_unit_norm(*rows) for item, rows in zip(quick, found, strict=True) if rows is not None
+        }
+        rest = [item for item in inputs if item not in built]
+        built.update(zip(rest, super().build(rest, context), strict=True))
+        return (built[item] for item in inputs)
+
+    def _may_skip_spectrum(self, item: Input, context: Context) -> bool:
+        """A Cholesky factor serves one ridge, and keeps the directions under the rank cut."""
+        rows, columns = item.shape
+        is_cut_moot = self.spectrum.rtol**2 * math.sqrt(columns) < self.ridge * context.tolerance / 2
+        suits_ridge = self.ridge == 0 or (1e-6 <= self.ridge <= 1e3 and is_cut_moot)
+        return suits_ridge and rows > columns and self.spectrum not in context.shared_roots
+
+
+def _at_unit_norm(source: _native.Source, norm: float) -> Features:
+    zeros, weights = np.zeros(source.width), np.full(source.width, 1 / norm)
+    return Features(source.affine_columns(zeros, weights), norm, Derivation(source, weights, zeros))

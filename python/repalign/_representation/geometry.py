@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from repalign import _native
 from repalign._representation.columns import Rows, Statistics, require_variation
@@ -29,16 +29,6 @@ class Points(View[_native.Points]):
         require_variation(inputs, context, "is constant")
         prepared = zip(Rows().of(inputs, context), Statistics().of(inputs, context), strict=True)
         return _native.points(context.runner, [(rows, c.mean, 1 / c.centred_norm) for rows, c in prepared])
-
-
-@dataclass(frozen=True)
-class MedianSquaredDistance(View[float]):
-    """In the units of `Points`."""
-
-    depends_on_precision: ClassVar[bool] = True
-
-    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[float]:
-        return _native.median_squared_distances(context.runner, Points().of(inputs, context), context.double)
 
 
 @dataclass(frozen=True)

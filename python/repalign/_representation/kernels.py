@@ -11,7 +11,7 @@ from repalign import _native
 from repalign._errors import InputError, require
 from repalign._representation.columns import Rows, Statistics, safe_norm
 from repalign._representation.features import RTOL, Centred, Decomposition, FeatureView
-from repalign._representation.geometry import MedianSquaredDistance, Points
+from repalign._representation.geometry import Points
 from repalign._representation.inputs import Input, UnusableError, View
 from repalign._runtime import Context
 
@@ -41,13 +41,29 @@ class Linear(View[Kernel]):
 
 
 @dataclass(frozen=True)
+class _WithMedian(View[tuple[_native.Points, float]]):
+    """The points and their median squared distance. The kernel needs the distances again, so float32 ones are
+    kept as far as the memory goes."""
+
+    depends_on_precision: ClassVar[bool] = True
+
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[tuple[_native.Points, float]]:
+        points = Points().of(inputs, context)
+        sizes = np.cumsum([2.0 * item.shape[0] ** 2 for item in inputs])
+        kept = 0 if context.double else np.searchsorted(sizes, context.memory)
+        points[:kept] = _native.store_distances(context.runner, points[:kept])
+        return zip(
+            points, _native.median_squared_distances(context.runner, points, context.double), strict=True
+        )
+
+
+@dataclass(frozen=True)
 class Rbf(View[Kernel]):
     depends_on_precision: ClassVar[bool] = True
     bandwidth: float
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Kernel]:
-        medians = MedianSquaredDistance().of(inputs, context)
-        for item, points, median in zip(inputs, Points().of(inputs, context), medians, strict=True):
+        for item, (points, median) in zip(inputs, _WithMedian().of(inputs, context), strict=True):
             if median == 0:
                 reason = (
                     "has duplicates in most pairs of rows, so the median distance that scales RBF is zero"

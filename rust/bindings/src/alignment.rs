@@ -69,9 +69,13 @@ pub fn align<'py>(
         Some(RouteChoice::Named(_)) => return Err(PyValueError::new_err("no such route")),
     };
     let kernels: Vec<_> = kernels.into_iter().map(|kernel| kernel.0).collect();
-    let found = runner.run(py, "aligning", move |task| {
-        alignment::align(&kernels, &pairs, precision(double), &route, task)
-    })?;
+    let largest = kernels.iter().map(alignment::Kernel::work).max().unwrap_or(0);
+    let found = runner.run_sized(
+        py,
+        "aligning",
+        largest.saturating_mul(kernels.len() + pairs.len()),
+        move |task| alignment::align(&kernels, &pairs, precision(double), &route, task),
+    )?;
     let arrays = |products: InnerProducts| {
         [products.cross, products.own, products.error].map(|v| v.into_pyarray(py)).into()
     };

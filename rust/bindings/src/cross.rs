@@ -36,12 +36,15 @@ impl Cross {
 pub fn cross_products(
     py: Python<'_>,
     runner: &Runner,
-    pairs: Vec<(Source, Source)>,
+    sources: Vec<Source>,
+    pairs: Vec<Pair>,
     double: bool,
 ) -> PyResult<Vec<Cross>> {
-    runner.map(py, "cross products", pairs, move |(x, y), task| {
-        cross::Cross::new(&x.0, &y.0, precision(double), task).map(Cross)
-    })
+    let sources: Vec<_> = sources.into_iter().map(|source| source.0).collect();
+    let all = runner.run(py, "cross products", move |task| {
+        cross::Cross::all(&sources, &pairs, precision(double), task)
+    })?;
+    Ok(all.into_iter().map(Cross).collect())
 }
 
 #[pyfunction]
@@ -54,9 +57,17 @@ pub fn singular_values<'py>(
     py: Python<'py>,
     runner: &Runner,
     crosses: Vec<Cross>,
-) -> PyResult<Vec<(Vector<'py>, f64)>> {
-    let all = runner.map(py, "singular values", crosses, |cross, _| cross::singular_values(&cross.0))?;
-    Ok(all.into_iter().map(|found| (found.values.into_pyarray(py), found.error)).collect())
+) -> PyResult<Vec<Vector<'py>>> {
+    let all =
+        runner.map(py, "singular values", crosses, |cross, task| cross::singular_values(&cross.0, task))?;
+    Ok(all.into_iter().map(|values| values.into_pyarray(py)).collect())
+}
+
+#[pyfunction]
+pub fn nuclear_norms(py: Python<'_>, runner: &Runner, crosses: Vec<Cross>) -> PyResult<Vec<(f64, f64)>> {
+    runner.map(py, "singular values", crosses, |cross, task| {
+        cross::nuclear_norm(&cross.0, task).map(|norm| (norm.value, norm.error))
+    })
 }
 
 #[pyfunction]

@@ -56,6 +56,11 @@ pub fn distance_matrices(
 }
 
 #[pyfunction]
+pub fn store_distances(py: Python<'_>, runner: &Runner, inputs: Vec<Points>) -> PyResult<Vec<Points>> {
+    runner.map(py, "distances", inputs, |points, task| points.0.with_stored_distances(task).map(Points))
+}
+
+#[pyfunction]
 pub fn quantiles(
     py: Python<'_>,
     runner: &Runner,

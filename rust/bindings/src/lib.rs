@@ -14,20 +14,24 @@ mod views;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
+    use pyo3::pyfunction;
+
+    #[pymodule_export]
+    const IS_OPTIMISED: bool = !cfg!(debug_assertions);
     #[pymodule_export]
     use crate::alignment::{Kernel, align, kernel_spectra, squared_kernel_distances};
     #[pymodule_export]
     use crate::array::Source;
     #[pymodule_export]
     use crate::cross::{
-        Cross, cross_products, projection_weighted_correlations, rotated_inner_products, singular_values,
-        squared_column_distances, squared_norms, squared_procrustes_distances,
+        Cross, cross_products, nuclear_norms, projection_weighted_correlations, rotated_inner_products,
+        singular_values, squared_column_distances, squared_norms, squared_procrustes_distances,
     };
     #[pymodule_export]
     use crate::distances::{
         DistanceMatrix, Ranks, binned_ranks, distance_matrices, kendall_taus, mean_gaussian_potentials,
         median_squared_distances, quantiles, ranks_of_matrices, ranks_of_points,
-        squared_distance_differences,
+        squared_distance_differences, store_distances,
     };
     #[pymodule_export]
     use crate::neighbours::{
@@ -43,8 +47,18 @@ mod native {
     #[pymodule_export]
     use crate::views::{
         Points, asymmetries, column_moments, compact, points, residuals, row_norms, row_products, spectra,
-        sums_of_fourth_powers,
+        sums_of_fourth_powers, whiten,
     };
+
+    #[pyfunction]
+    fn instruction_sets() -> Vec<&'static str> {
+        repalign_core::instruction_sets()
+    }
+
+    #[pyfunction]
+    fn use_instruction_set(name: &str) -> bool {
+        repalign_core::use_instruction_set(name)
+    }
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use repalign_core::runtime::{Limits, start};
+use repalign_core::runtime::{Limits, run_inline, start};
 use repalign_core::{Error, Precision, Result, Task};
 
 /// How often the waiting thread looks for Ctrl-C and reports progress.
 const POLL: Duration = Duration::from_millis(50);
+
+const FEW_OPERATIONS: usize = 4 << 20;
 
 #[pyclass(frozen, module = "repalign._native")]
 pub struct Runner {
@@ -49,6 +51,21 @@ impl Runner {
             if let Some(outcome) = outcome {
                 return outcome.map_err(to_python);
             }
+        }
+    }
+
+    /// As `run`, unless the work comes to so few multiply-adds that waking the pool would take longer.
+    pub fn run_sized<T: Send + 'static>(
+        &self,
+        py: Python<'_>,
+        stage: &str,
+        operations: usize,
+        work: impl FnOnce(&Task) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        if operations < FEW_OPERATIONS {
+            run_inline(self.limits, work).map_err(to_python)
+        } else {
+            self.run(py, stage, work)
         }
     }
 

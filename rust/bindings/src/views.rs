@@ -8,6 +8,9 @@ use repalign_core::{self as core, moments, spectrum};
 use crate::array::{Source, to_vec};
 use crate::runner::{Runner, precision, to_python};
 
+/// What reading a value costs beside a multiply-add inside a matrix product.
+const OPERATIONS_PER_READ: usize = 32;
+
 pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 #[pyclass(frozen, from_py_object, module = "repalign._native")]
@@ -23,7 +26,10 @@ impl Points {
 
 #[pyfunction]
 pub fn column_moments(py: Python<'_>, runner: &Runner, sources: Vec<Source>) -> PyResult<Vec<Py<PyAny>>> {
-    let all = runner.map(py, "reading", sources, |source, task| moments::column_moments(&source.0, task))?;
+    let values: usize = sources.iter().map(|source| source.0.height() * source.0.width()).sum();
+    let all = runner.run_sized(py, "reading", OPERATIONS_PER_READ * values, |task| {
+        task.map(sources, |source, task| moments::column_moments(&source.0, task))
+    })?;
     let convert = |moments: Result<moments::Moments, moments::BadEntry>| match moments {
         Ok(m) => [m.mean, m.deviation, m.min, m.max].map(|values| values.into_pyarray(py)).into_py_any(py),
         Err(bad) => (bad.row, bad.column, bad.value).into_py_any(py),
@@ -81,6 +87,21 @@ pub fn spectra<'py>(
         spectrum::spectrum(&source.0, rtol, precision(double), task)
     })?;
     Ok(all.into_iter().map(|spectrum| (spectrum.values.into_pyarray(py), Source(spectrum.basis))).collect())
+}
+
+#[pyfunction]
+pub fn whiten(
+    py: Python<'_>,
+    runner: &Runner,
+    sources: Vec<Source>,
+    ridge: f64,
+    rtol: f64,
+    double: bool,
+) -> PyResult<Vec<Option<(Source, f64)>>> {
+    runner.map(py, "whitening", sources, move |source, task| {
+        Ok(spectrum::whiten(&source.0, ridge, rtol, precision(double), task)?
+            .map(|(rows, norm)| (Source(rows), norm)))
+    })
 }
 
 #[pyfunction]

@@ -19,7 +19,7 @@ pub struct DistanceMatrix {
 
 impl DistanceMatrix {
     pub fn new(points: &Points, task: &Task) -> Result<Self> {
-        let size = points.count();
+        let (size, points) = (points.count(), points.packed(Precision::Double, task)?);
         let matrix = assemble((size, size), Tile::cover_triangle(size, EDGE), task, |tile, values, task| {
             points.distances(tile, Precision::Double, values, task)
         })?;
@@ -95,6 +95,7 @@ pub fn squared_difference([(x, a), (y, b)]: [(&Points, f64); 2], task: &Task) ->
 pub fn mean_gaussian_potential(points: &Points, rate: f64, task: &Task) -> Result<f64> {
     // Against an infinite rate, a duplicate's zero would give NaN.
     let (size, rate) = (points.count(), rate.min(f64::MAX));
+    let points = points.packed(Precision::Double, task)?;
     let above = sum_over_tiles(size, task, |tile, values, task| {
         points.squared_distances(tile, Precision::Double, values, task)?;
         vectorized!({

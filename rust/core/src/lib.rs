@@ -26,11 +26,13 @@ pub mod spectrum;
 mod testing;
 mod tile;
 pub mod topology;
+mod triangle;
 
 pub use error::{Error, Result};
 pub use points::Points;
 pub use product::{Precision, Space};
 pub use runtime::Task;
+pub use simd::{instruction_sets, use_instruction_set};
 pub use source::Source;
 pub use tile::Tile;
 

@@ -1,6 +1,6 @@
-//! The exact median of the squared distances between rows, without storing them.
+//! The exact median of the squared distances between rows, which need not be stored.
 //!
-//! A sample of the rows suggests a bracket. A pass over all pairs counts the distances below it and keeps
+//! A sample suggests a bracket. A pass over all pairs counts the distances below it and keeps
 //! those inside, which nearly always settles the matter. If they do not fit in memory, a histogram of them
 //! gives a narrower bracket for another pass. Distances are handled as bits, which sort as the values do.
 
@@ -8,11 +8,14 @@ use std::ops::RangeInclusive;
 use std::sync::Mutex;
 
 use crate::error::require;
-use crate::product::EDGE;
 use crate::scratch::with_buffer;
+use crate::simd::{mask, places, vectorized};
+use crate::tile::spread;
+use crate::triangle::Triangle;
 use crate::{Points, Precision, Result, Task, Tile};
 
 const SAMPLE_ROWS: usize = 160;
+const SAMPLE_PAIRS: usize = 4096;
 const HISTOGRAM_BITS: u32 = 12;
 
 type Bracket = RangeInclusive<u64>;
@@ -20,7 +23,7 @@ type Bracket = RangeInclusive<u64>;
 pub fn median_squared_distance(points: &Points, precision: Precision, task: &Task) -> Result<f64> {
     require(points.count() >= 2, "distances need at least two rows")?;
     let bracket = likely_bracket(points, precision, &task.part(0.01))?;
-    median_from(bracket, points, precision, task)
+    median_from(bracket, &points.packed(precision, task)?, precision, task)
 }
 
 fn median_from(bracket: Bracket, points: &Points, precision: Precision, task: &Task) -> Result<f64> {
@@ -45,6 +48,12 @@ fn pair_count(rows: usize) -> u64 {
 }
 
 fn likely_bracket(points: &Points, precision: Precision, task: &Task) -> Result<Bracket> {
+    if let Some(stored) = points.stored_distances(precision).map(Triangle::values) {
+        let mut sample: Vec<f32> = spread(stored.len(), SAMPLE_PAIRS).map(|pair| stored[pair]).collect();
+        let mut percentile =
+            |at| f64::from(*sample.select_nth_unstable_by(SAMPLE_PAIRS * at / 100, f32::total_cmp).1);
+        return Ok(percentile(47).to_bits()..=percentile(53).to_bits());
+    }
     if points.count() < 4 * SAMPLE_ROWS {
         return Ok(0..=u64::MAX);
     }
@@ -76,22 +85,20 @@ impl Census {
             shift: (u64::BITS - (high - low).leading_zeros()).saturating_sub(HISTOGRAM_BITS),
             inside: Some(Vec::new()),
         });
-        task.map(Tile::cover_triangle(points.count(), EDGE), |tile, task| {
+        task.map(Tile::cover_triangle(points.count(), points.edge()), |tile, task| {
             with_buffer(tile.area(), |values| {
                 points.squared_distances(&tile, precision, values, task)?;
-                let bits: &mut [u64] = bytemuck::cast_slice_mut(values);
-                let (mut below, mut kept) = (0, 0);
-                for (offset, row) in tile.rows.clone().enumerate() {
-                    let start = offset * tile.width();
-                    // No branches: which side of the median a distance falls on cannot be predicted.
-                    for position in start + tile.above_diagonal(row)..start + tile.width() {
-                        let value = bits[position];
-                        bits[kept] = value;
-                        below += u64::from(value < low);
-                        kept += usize::from(value.wrapping_sub(low) <= high - low);
+                let (mut below, mut inside) = (0, Vec::new());
+                let rows =
+                    tile.rows.clone().zip(bytemuck::cast_slice::<_, u64>(values).chunks_exact(tile.width()));
+                vectorized!({
+                    for group in rows.flat_map(|(row, bits)| bits[tile.above_diagonal(row)..].chunks(64)) {
+                        below += group.iter().map(|&value| u64::from(value < low)).sum::<u64>();
+                        let kept = mask(group.iter().map(|value| value.wrapping_sub(low) <= high - low));
+                        inside.extend(places(kept).map(|place| group[place]));
                     }
-                }
-                census.lock().expect("counting does not panic").add(below, &bits[..kept], room);
+                });
+                census.lock().expect("counting does not panic").add(below, &inside, room);
                 Ok(())
             })
         })?;

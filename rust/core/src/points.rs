@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::error::require;
-use crate::product::Product;
+use crate::product::{Product, edge_for_rows_of, pack_reused};
 use crate::scratch::with_buffer;
 use crate::simd::{self, vectorized};
+use crate::tile::spread;
+use crate::triangle::Triangle;
 use crate::{Precision, Result, Source, Space, Task, Tile};
 
 #[derive(Clone)]
@@ -16,6 +18,8 @@ pub struct Points {
     centred: Source,
     scale: f64,
     squared_norms: Arc<[f64]>,
+    /// The squared distances in float32, where keeping them beats finding them again.
+    stored: Option<Arc<Triangle<f32>>>,
 }
 
 impl Points {
@@ -24,7 +28,7 @@ impl Points {
         require(mean.len() == rows.width(), "there must be one mean for each column")?;
         let centred = rows.affine_columns(mean, vec![scale; rows.width()])?;
         let squared_norms = centred.map_rows(task, |row| simd::dot(row, row))?.into();
-        Ok(Self { rows, centred, scale, squared_norms })
+        Ok(Self { rows, centred, scale, squared_norms, stored: None })
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -43,11 +47,45 @@ impl Points {
         &self.squared_norms
     }
 
-    /// Some of the rows, spread evenly by steps of the golden ratio, which fall in with no period of the
-    /// data.
+    /// The longest side of a tile.
+    pub(crate) fn edge(&self) -> usize {
+        edge_for_rows_of(self.width())
+    }
+
+    pub(crate) fn operand(&mut self) -> Option<&mut Source> {
+        self.stored.is_none().then_some(&mut self.centred)
+    }
+
+    /// The same points, quicker to go through in tiles, if there is room for each thread to have its own.
+    pub(crate) fn packed(&self, precision: Precision, task: &Task) -> Result<Self> {
+        let mut points = self.clone();
+        let (reads, room) = (self.count().div_ceil(self.edge()), task.memory() / (2 * task.threads()));
+        if let Some(operand) = points.operand() {
+            *operand = pack_reused([(&*operand, reads)], (Space::Sample, precision), room, &task.part(0.05))?
+                .remove(0);
+        }
+        Ok(points)
+    }
+
+    /// The same points, with their float32 distances found once and for all.
+    pub fn with_stored_distances(&self, task: &Task) -> Result<Self> {
+        let packed = self.packed(Precision::Single, task)?;
+        let stored = Triangle::from_tiles(
+            self.count(),
+            self.edge(),
+            task,
+            |squared| squared as f32,
+            |tile, values, task| packed.squared_distances(tile, Precision::Single, values, task),
+        )?;
+        Ok(Self { stored: Some(Arc::new(stored)), ..self.clone() })
+    }
+
+    pub(crate) fn stored_distances(&self, precision: Precision) -> Option<&Triangle<f32>> {
+        self.stored.as_deref().filter(|_| precision == Precision::Single)
+    }
+
     pub(crate) fn sample(&self, count: usize) -> Self {
-        const GOLDEN: f64 = 0.618_033_988_749_895;
-        self.pick((0..count).map(|i| ((i as f64 * GOLDEN).fract() * self.count() as f64) as usize).collect())
+        self.pick(spread(self.count(), count).collect())
     }
 
     pub fn subset(&self, rows: Vec<usize>) -> Result<Self> {
@@ -61,6 +99,7 @@ impl Points {
             centred: self.centred.pick_rows(rows.clone()),
             rows: self.rows.pick_rows(rows),
             scale: self.scale,
+            stored: None,
         }
     }
 
@@ -97,6 +136,10 @@ impl Points {
         out: &mut [f64],
         task: &Task,
     ) -> Result<()> {
+        if let Some(stored) = self.stored_distances(precision) {
+            stored.read(tile, out, f64::from);
+            return Ok(());
+        }
         self.estimate(tile, precision, 0.0, out, task)?;
         self.remeasure(tile, cancellation_limit(precision), out, task)
     }

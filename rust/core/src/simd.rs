@@ -1,11 +1,45 @@
 //! Loops compiled once for each instruction set, and chosen at run time.
 //!
-//! They are plain Rust with a fixed order of operations, so every instruction set gives the same bits.
+//! They are plain Rust with a fixed order of operations, so here every instruction set gives the same bits.
+
+use std::sync::OnceLock;
+
+use pulp::Arch;
+
+static ARCH: OnceLock<Arch> = OnceLock::new();
+
+#[inline(always)]
+pub(crate) fn arch() -> Arch {
+    *ARCH.get_or_init(Arch::new)
+}
+
+/// The instruction sets that this processor has, by name, the widest last.
+fn available() -> Vec<(&'static str, Arch)> {
+    let all = [
+        ("portable", Some(Arch::Scalar)),
+        #[cfg(target_arch = "aarch64")]
+        ("neon", pulp::aarch64::Neon::try_new().map(Arch::Neon)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx2", pulp::x86::V3::try_new().map(Arch::V3)),
+        #[cfg(target_arch = "x86_64")]
+        ("avx512", pulp::x86::V4::try_new().map(Arch::V4)),
+    ];
+    all.into_iter().filter_map(|(name, arch)| Some((name, arch?))).collect()
+}
+
+pub fn instruction_sets() -> Vec<&'static str> {
+    available().into_iter().map(|(name, _)| name).collect()
+}
+
+/// Uses this instruction set from now on. It fails if the processor lacks it, or work has already begun.
+pub fn use_instruction_set(name: &str) -> bool {
+    available().into_iter().find(|set| set.0 == name).is_some_and(|(_, arch)| ARCH.set(arch).is_ok())
+}
 
 /// Compiles a block for each instruction set. What it calls must be inlined to benefit.
 macro_rules! vectorized {
     ($body:block) => {
-        pulp::Arch::new().dispatch(
+        $crate::simd::arch().dispatch(
             #[inline(always)]
             || $body,
         )
@@ -96,11 +130,31 @@ pub(crate) fn round_to_u16(value: f64) -> u16 {
     (lesser(greater(value, 0.0), u16::MAX.into()) + ROUNDER).to_bits() as u16
 }
 
+/// A bit for each of at most 64 tests, which run without branching.
+#[inline(always)]
+pub(crate) fn mask(tests: impl Iterator<Item = bool>) -> u64 {
+    tests.enumerate().fold(0, |mask, (place, passed)| mask | u64::from(passed) << place)
+}
+
+/// Where a mask's bits are set.
+#[inline(always)]
+pub(crate) fn places(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(place)
+    })
+}
+
 /// Adds up vectors of length `len`, in order.
 pub(crate) fn sum_of_vectors(len: usize, vectors: &[Vec<f64>]) -> Vec<f64> {
     let mut total = vec![0.0; len];
     vectors.iter().for_each(|vector| add_to(&mut total, vector));
     total
+}
+
+pub(crate) fn add_scaled(total: &mut [f64], factor: f64, terms: &[f64]) {
+    vectorized!({ total.iter_mut().zip(terms).for_each(|(total, term)| *total += factor * term) })
 }
 
 pub(crate) fn add_to(total: &mut [f64], terms: &[f64]) {

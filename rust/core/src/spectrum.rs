@@ -2,8 +2,8 @@
 
 use crate::alignment::Kernel;
 use crate::factor::triangular_factor;
-use crate::linalg::{Eigen, Matrix, Svd};
-use crate::product::{EDGE, Product, assemble, project};
+use crate::linalg::{Eigen, Matrix, Svd, whitener};
+use crate::product::{Directions, EDGE, Product, assemble};
 use crate::{Error, Precision, Result, Source, Space, Task, Tile, simd};
 
 pub struct Spectrum {
@@ -33,12 +33,39 @@ pub fn spectrum(source: &Source, rtol: f64, precision: Precision, task: &Task) -
     }
     vectors.keep_rows(values.len());
     let basis = if is_tall {
-        let whitener = Matrix::from_fn(values.len(), source.width(), |i, j| vectors[(i, j)] / values[i]);
-        project(source, &whitener, precision, task)?
+        let scaled = Matrix::from_fn(values.len(), source.width(), |i, j| vectors[(i, j)] / values[i]);
+        Directions::new(scaled, Precision::Double, &task.part(0.01))?.project(source, precision, task)?
     } else {
         Source::from_matrix(vectors.transposed(), precision)
     };
     Ok(Spectrum { values, basis })
+}
+
+/// Z with ZZᵀ = X(XᵀX + ridge·I)⁻¹Xᵀ, and its norm, for a tall source of unit norm. This needs no spectrum, but
+/// gives `None` unless the problem is so well conditioned that no singular value can be near the cut `rtol`.
+pub fn whiten(
+    source: &Source,
+    ridge: f64,
+    rtol: f64,
+    precision: Precision,
+    task: &Task,
+) -> Result<Option<(Source, f64)>> {
+    // An error in the Gram matrix moves ZZᵀ by at most a quarter of itself over the ridge.
+    let in_gram = if ridge >= 0.01 { precision } else { Precision::Double };
+    let gram = Product::gram(source, Space::Feature, in_gram).to_matrix(&task.part(0.4))?;
+    let Some(factor) = whitener(gram, ridge) else { return Ok(None) };
+    // The factor's norm is at least 1/√(the least eigenvalue + ridge).
+    let (width, norm) = (source.width() as f64, factor.norm());
+    if ridge == 0.0 && (norm.is_nan() || norm * smallest_trusted(precision).max(2.0 * rtol) > 1.0) {
+        return Ok(None);
+    }
+    let magnifies_rounding = norm / width.sqrt() > 300.0;
+    let directions = Directions::new(
+        factor,
+        if magnifies_rounding { Precision::Double } else { precision },
+        &task.part(0.2),
+    )?;
+    Ok(Some((directions.project(source, precision, task)?, (width - ridge * norm * norm).sqrt())))
 }
 
 /// The spectrum of features whose Gram matrix is the centred kernel, and that matrix's lowest eigenvalue as a
@@ -77,10 +104,13 @@ fn rank(values: &[f64], rtol: f64) -> usize {
 /// A Gram matrix squares the condition number: a singular value r times the largest is off by ε/r² of itself.
 fn gram_suffices(values: &[f64], rtol: f64, precision: Precision) -> bool {
     const LOWEST_CUT: f64 = 3e-7;
-    let smallest_trusted = match precision {
+    let kept = if rtol < LOWEST_CUT { values.len() } else { rank(values, rtol) };
+    values[..kept].iter().all(|&value| value >= smallest_trusted(precision) * values[0])
+}
+
+fn smallest_trusted(precision: Precision) -> f64 {
+    match precision {
         Precision::Single => 1e-5,
         Precision::Double => 1e-3,
-    };
-    let kept = if rtol < LOWEST_CUT { values.len() } else { rank(values, rtol) };
-    values[..kept].iter().all(|&value| value >= smallest_trusted * values[0])
+    }
 }

@@ -66,7 +66,7 @@ class Alignment(InnerProduct):
 
     def compute(self, job: Job) -> Inner:
         inner = job.get(_EveryCentring(self.kernel, self.right_kernel))[self.centring]
-        doubtful = inner.is_doubtful(job.tolerance)
+        doubtful = inner.is_doubtful(job.context.tolerance)
         if not job.context.double:
             return inner.redone(doubtful, job.in_double(), self)
         if isinstance(self.kernel, Linear) and job.context.route is None:

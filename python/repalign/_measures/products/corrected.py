@@ -41,7 +41,7 @@ class AcrossUnits(Product[Vector]):
         remainder = 1 - job.sides(_WithinUnits(), float) / inner.own
         sampled = np.where(remainder > _LEAST_REMAINDER, remainder * inner.width / (inner.width - 1), np.nan)
         cosine: Vector = inner.cosine / np.sqrt(sampled).prod(axis=0)
-        doubtful = 4 * inner.error > job.tolerance * remainder.min(axis=0)
+        doubtful = 4 * inner.error > job.context.tolerance * remainder.min(axis=0)
         if doubtful.any() and not job.context.double:
             cosine[doubtful] = job.only(doubtful).in_double().get(self)
         return cosine

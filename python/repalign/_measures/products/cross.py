@@ -17,19 +17,9 @@ from repalign._runtime import Context
 
 
 @dataclass(frozen=True)
-class _SingularValues(Reduction[tuple[Vector, float]]):
-    """Between the features at unit norm, with the error in their sum."""
-
-    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[Vector, float]]:
+class _UnitSingularValues(Reduction[Vector]):
+    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[Vector]:
         return _native.singular_values(job.context.runner, crosses)
-
-
-@dataclass(frozen=True)
-class _OnSingularValues:
-    features: FeatureView
-
-    def parts(self) -> Iterator[Product[Any]]:
-        yield _SingularValues(self.features)
 
 
 @dataclass(frozen=True)
@@ -45,32 +35,49 @@ class Singular:
 
 
 @dataclass(frozen=True)
-class SingularValues(_OnSingularValues, Product[Singular]):
+class SingularValues(Product[Singular]):
+    features: FeatureView
+
     def compute(self, job: Job) -> Singular:
         found, norms = (
-            job.get(_SingularValues(self.features)),
+            job.get(_UnitSingularValues(self.features)),
             job.sides(self.features, lambda side: side.norm),
         )
-        values = [unit * a * b for (unit, _), a, b in zip(found, *norms, strict=True)]
+        values = [unit * a * b for unit, a, b in zip(found, *norms, strict=True)]
         return Singular(values, job.sides(self.features, lambda side: side.width), job.rows)
+
+    def parts(self) -> Iterator[Product[Any]]:
+        yield _UnitSingularValues(self.features)
 
 
 @dataclass(frozen=True)
-class NuclearNorm(_OnSingularValues, InnerProduct):
+class _SumOfSingularValues(Reduction[tuple[float, float]]):
+    """And its error."""
+
+    skips_diagonal: ClassVar[bool] = True
+
+    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[float, float]]:
+        return _native.nuclear_norms(job.context.runner, crosses)
+
+
+@dataclass(frozen=True)
+class NuclearNorm(InnerProduct):
     """‖XᵀY‖∗: the inner product of X and Y under the best rotation."""
+
+    features: FeatureView
+
+    def parts(self) -> Iterator[Product[Any]]:
+        yield _SumOfSingularValues(self.features)
 
     def compute(self, job: Job) -> Inner:
         # An input of unit norm has norm 1 with itself, which saves the diagonal's decompositions.
-        distinct, total, error = job.left != job.right, np.ones(len(job.left)), np.zeros(len(job.left))
-        found = job.only(distinct).get(_SingularValues(self.features))
-        total[distinct], error[distinct] = (
-            [values.sum() for values, _ in found],
-            [doubt for _, doubt in found],
-        )
+        distinct, found = job.left != job.right, np.tile([1.0, 0.0], (len(job.left), 1))
+        found[distinct] = np.reshape(job.only(distinct).get(_SumOfSingularValues(self.features)), (-1, 2))
+        total, error = found.T
         inner = Inner.of_features(job, self.features, total, error)
         if job.context.double:
             return inner
-        return inner.redone(inner.is_doubtful(job.tolerance), job.in_double(), self)
+        return inner.redone(inner.is_doubtful(job.context.tolerance), job.in_double(), self)
 
     def direct_gap(self, job: Job, weights: Vector) -> Vector:
         assert (weights == 1).all(), "only inputs of unit norm are rotated directly"
@@ -86,10 +93,9 @@ class _Loadings(View[_native.Cross]):
     basis: FeatureView
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Cross]:
-        sides = zip(self.basis.of(inputs, context), Centred().of(inputs, context), strict=True)
-        return _native.cross_products(
-            context.runner, [(u.source, x.source) for u, x in sides], context.double
-        )
+        sources = [side.source for view in (self.basis, Centred()) for side in view.of(inputs, context)]
+        pairs = [(place, len(inputs) + place) for place in range(len(inputs))]
+        return _native.cross_products(context.runner, sources, pairs, context.double)
 
 
 @dataclass(frozen=True)

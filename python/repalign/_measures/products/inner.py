@@ -136,7 +136,7 @@ class Gap(Product[Distance]):
         own = (inner.own * weights**2).sum(axis=0)
         squared = np.maximum(own - 2 * inner.cross * weights.prod(axis=0), 0.0)
         squared[job.left == job.right] = 0.0
-        allowed = job.tolerance * np.sqrt(squared * np.maximum(squared, np.minimum(own, 1.0)))
+        allowed = job.context.tolerance * np.sqrt(squared * np.maximum(squared, np.minimum(own, 1.0)))
         close = (inner.error * own > allowed) & (job.left != job.right)
         if close.any() and job.context.double:
             squared[close] = self.product.direct_gap(job.only(close), weights[:, close])

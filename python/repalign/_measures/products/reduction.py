@@ -7,6 +7,7 @@ every measure that was asked for takes what it needs from it there and then.
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -17,7 +18,7 @@ from repalign._representation.features import Features, FeatureView
 
 R = TypeVar("R")
 
-_PAIRS_PER_THREAD = 16
+_PAIRS_PER_THREAD = 24
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,8 @@ class Reduction(Product[list[R]]):
 
     symmetric: ClassVar[bool] = True
     """Whether it is only ever wanted in one order of a pair."""
+    skips_diagonal: ClassVar[bool] = False
+    """Whether it is never wanted for an input with itself."""
     is_optional: ClassVar[bool] = False
     """Whether its measures have a better way, unless the product is made anyway."""
 
@@ -35,13 +38,14 @@ class Reduction(Product[list[R]]):
     def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[R]: ...
 
     def compute(self, job: Job) -> list[R]:
-        missing = sorted({(min(pair), max(pair)) for pair in job.pairs if pair not in self._kept(job)})
-        if missing:
-            left, right = np.transpose(missing)
+        kept = self._kept(job)
+        if missing := {(min(pair), max(pair)) for pair in job.pairs if pair not in kept}:
+            # In this order a block is nearly square, so it reads few inputs for its pairs.
+            left, right = np.transpose(sorted(missing, key=lambda pair: (pair[0] // 7, pair[1], pair[0])))
             pending, group = replace(job, left=left, right=right), self._group(job)
             for block in _blocks(pending, self.features):
                 _share(block, group)
-        return [self._kept(job)[pair] for pair in job.pairs]
+        return [kept[pair] for pair in job.pairs]
 
     def has_company(self, job: Job) -> bool:
         return not all(member.is_optional for member in self._group(job))
@@ -65,7 +69,9 @@ class Reduction(Product[list[R]]):
         wanted = dict(zip(block.pairs, map(_derived, crosses, sides), strict=True))
         if block.both_orders and not self.symmetric:
             wanted = {(j, i): cross.transposed() for (i, j), cross in wanted.items()} | wanted
-        if pairs := [pair for pair in wanted if pair not in kept]:
+        if pairs := [
+            (i, j) for i, j in wanted if (i, j) not in kept and not (i == j and self.skips_diagonal)
+        ]:
             left, right = np.transpose(pairs)
             found = self.reduce([wanted[pair] for pair in pairs], replace(block, left=left, right=right))
             kept.update(zip(pairs, found, strict=True))
@@ -73,7 +79,9 @@ class Reduction(Product[list[R]]):
 
 def _blocks(job: Job, features: FeatureView) -> Iterator[Job]:
     largest = 8 * job.sides(features, lambda side: side.base.width).prod(axis=0).max()
-    size = int(np.clip(job.context.memory // largest, 1, _PAIRS_PER_THREAD * job.context.runner.threads))
+    size = int(
+        np.clip(job.context.memory // (2 * largest), 1, _PAIRS_PER_THREAD * job.context.runner.threads)
+    )
     if len(job.left) <= size:
         yield job
         return
@@ -85,14 +93,20 @@ def _blocks(job: Job, features: FeatureView) -> Iterator[Job]:
 def _share(block: Job, group: Sequence[Reduction[Any]]) -> None:
     users = zip(*(block.prepare(member.features).paired_views for member in group), strict=True)
     operands = [(_operand([x for x, _ in sides]), _operand([y for _, y in sides])) for sides in users]
-    crosses = _native.cross_products(block.context.runner, operands, block.context.double)
+    places = {operand: place for place, operand in enumerate(dict.fromkeys(chain.from_iterable(operands)))}
+    sources = [_leading(base, width) for base, width in places]
+    pairs = [(places[x], places[y]) for x, y in operands]
+    crosses = _native.cross_products(block.context.runner, sources, pairs, block.context.double)
     for member in group:
         member.take(crosses, block)
 
 
-def _operand(users: Sequence[Features]) -> _native.Source:
-    """As much of their common base as any of them needs."""
-    base, width = users[0].base, max(user.width for user in users)
+def _operand(users: Sequence[Features]) -> tuple[_native.Source, int]:
+    """Their common base, and as much of its width as any of them needs."""
+    return users[0].base, max(user.width for user in users)
+
+
+def _leading(base: _native.Source, width: int) -> _native.Source:
     return base if width == base.width else base.affine_columns(np.zeros(width), np.ones(width))
 
 
@@ -110,6 +124,7 @@ def _derived(cross: _native.Cross, sides: tuple[Features, Features]) -> _native.
 
 @dataclass(frozen=True)
 class SquaredNorm(Reduction[float]):
+    skips_diagonal: ClassVar[bool] = True
     is_optional: ClassVar[bool] = True
 
     def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[float]:

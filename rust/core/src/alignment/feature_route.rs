@@ -1,7 +1,7 @@
 //! ⟨XXᵀ, YYᵀ⟩ as ‖XᵀY‖²: about n·p·q operations a pair.
 
 use super::{Collected, Margins};
-use crate::product::Product;
+use crate::product::{Product, pack_for_pairs};
 use crate::{Pair, Precision, Result, Source, Space, Task, simd};
 
 pub(super) fn collect(
@@ -11,15 +11,19 @@ pub(super) fn collect(
     precision: Precision,
     task: &Task,
 ) -> Result<Collected> {
+    let own = (0..features.len()).map(|input| (input, input));
+    let products: Vec<Pair> =
+        own.chain(pairs.iter().copied().filter(|(i, j)| i != j && known.is_none())).collect();
+    let features = pack_for_pairs(features, &products, precision, &task.part(0.05))?;
     let share = features.len() as f64 / (features.len() + 2 * pairs.len()) as f64;
-    let margins = task.part(share).map(features, |source, task| margins(source, precision, task))?;
+    let margins = task.part(share).map(&features, |source, task| margins(source, precision, task))?;
     let off_diagonal = task.map(pairs.iter().enumerate(), |(pair, &(i, j)), task| {
         if i == j {
             return Ok(margins[i].squares);
         }
         let whole = match known {
             Some(squares) => squares[pair],
-            None => Product::cross(features[i], features[j], precision).squared_norm(task)?,
+            None => Product::cross(&features[i], &features[j], precision).squared_norm(task)?,
         };
         Ok(whole - simd::dot(&margins[i].diagonal, &margins[j].diagonal))
     })?;

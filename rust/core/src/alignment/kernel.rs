@@ -35,8 +35,27 @@ impl Kernel {
         }
     }
 
+    /// At most the multiply-adds in aligning it with another like it.
+    pub fn work(&self) -> usize {
+        match self.features() {
+            Some(source) => source.height() * source.width() * source.width().min(source.height()),
+            None => usize::MAX,
+        }
+    }
+
     pub(super) fn features(&self) -> Option<&Source> {
         if let Self::Linear(source) = self { Some(source) } else { None }
+    }
+
+    /// The source whose Gram matrix its entries come from, unless they are stored.
+    pub(super) fn operand(&mut self) -> Option<&mut Source> {
+        match self {
+            Self::Linear(source) => Some(source),
+            Self::Precomputed(_) => None,
+            Self::Distance(points) | Self::SquaredDistance(points) | Self::Rbf { points, .. } => {
+                points.operand()
+            }
+        }
     }
 
     /// What is taken off every entry.

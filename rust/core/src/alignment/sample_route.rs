@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use super::{Collected, Kernel, Margins};
 use crate::linalg::{Part, multiply_into, view};
-use crate::product::{EDGE, padded};
+use crate::product::{edge_for_rows_of, pack_reused, padded};
 use crate::scratch::with_buffer;
 use crate::tile::{even_step, spans};
-use crate::{Pair, Precision, Result, Task, Tile, simd};
+use crate::{Pair, Precision, Result, Source, Space, Task, Tile, simd};
 
 const SHORTEST_EDGE: usize = 16;
 
@@ -28,7 +28,13 @@ pub(super) fn collect(
 ) -> Result<Collected> {
     let (size, inputs) = (kernels[0].size(), kernels.len());
     let entries_allowed = task.memory() / (inputs * size_of::<f64>());
-    let edge = entries_allowed.isqrt().clamp(SHORTEST_EDGE, EDGE);
+    let mut kernels = kernels.to_vec();
+    let mut operands: Vec<&mut Source> = kernels.iter_mut().filter_map(Kernel::operand).collect();
+    let longest = edge_for_rows_of(operands.iter().map(|source| source.width()).min().unwrap_or(0));
+    let edge = entries_allowed.isqrt().clamp(SHORTEST_EDGE, longest);
+    let reads = operands.iter().map(|source| (&**source, size.div_ceil(edge)));
+    let packed = pack_reused(reads, (Space::Sample, precision), task.memory() / 2, &task.part(0.05))?;
+    operands.iter_mut().zip(packed).for_each(|(operand, packed)| **operand = packed);
     let stride = padded::<f64>(even_step(size, edge).pow(2));
     let tiles: Vec<Tile> = Tile::cover_triangle(size, edge).collect();
     let at_once = (BLOCKS_PER_THREAD * task.threads()).div_ceil(inputs).min(entries_allowed / stride);

@@ -9,13 +9,14 @@ use std::sync::Arc;
 
 pub use matched::squared_column_distances;
 pub use rotation::{rotated_inner_product, squared_procrustes_distance};
-pub use singular::{SingularValues, singular_values};
+pub use singular::{NuclearNorm, nuclear_norm, singular_values};
 pub use weighted_cca::projection_weighted_correlation;
 
 use crate::error::require;
 use crate::linalg::Matrix;
-use crate::product::Product;
-use crate::{Precision, Result, Source, Task, simd};
+use crate::product::{Product, pack_for_pairs};
+use crate::source::Blocks;
+use crate::{Pair, Precision, Result, Source, Task, Tile, simd};
 
 /// The cross product of two sources, or of any columns derived from theirs. Clones share the product.
 #[derive(Clone)]
@@ -34,9 +35,14 @@ pub struct Side {
 }
 
 impl Cross {
-    pub fn new(x: &Source, y: &Source, precision: Precision, task: &Task) -> Result<Self> {
-        let product = Arc::new(cross_product(x, y, precision, task)?);
-        Ok(Self { product, rows: x.height(), precision, sides: None, is_transposed: false })
+    /// One for each pair.
+    pub fn all(sources: &[Source], pairs: &[Pair], precision: Precision, task: &Task) -> Result<Vec<Self>> {
+        let sources =
+            pack_for_pairs(&sources.iter().collect::<Vec<_>>(), pairs, precision, &task.part(0.05))?;
+        task.map(pairs, |&(i, j), task| {
+            let product = Arc::new(cross_product(&sources[i], &sources[j], precision, task)?);
+            Ok(Self { product, rows: sources[i].height(), precision, sides: None, is_transposed: false })
+        })
     }
 
     /// The product of two sides, the first derived from x and the second from y.
@@ -65,14 +71,34 @@ impl Cross {
     }
 
     fn to_matrix(&self) -> Matrix {
-        let matrix = match self.sides.as_deref() {
-            None => Matrix::clone(&self.product),
-            Some([x, y]) => Matrix::from_fn(x.weights.len(), y.weights.len(), |i, j| {
-                x.weights[i] * self.product[(i, j)] * y.weights[j]
-                    + self.rows as f64 * x.offsets[i] * y.offsets[j]
-            }),
+        let (height, width) = self.shape();
+        Source::new(self.clone()).to_matrix(&Tile::new(0..height, 0..width))
+    }
+}
+
+impl Blocks for Cross {
+    fn shape(&self) -> (usize, usize) {
+        let (height, width) = match self.sides.as_deref() {
+            None => (self.product.height(), self.product.width()),
+            Some([x, y]) => (x.weights.len(), y.weights.len()),
         };
-        if self.is_transposed { matrix.transposed() } else { matrix }
+        if self.is_transposed { (width, height) } else { (height, width) }
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        if self.is_transposed {
+            return Source::new(self.transposed()).transposed().fill(tile, out);
+        }
+        for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+            out.copy_from_slice(&self.product.row(row)[tile.columns.clone()]);
+            if let Some([x, y]) = self.sides.as_deref() {
+                let (weight, offset) = (x.weights[row], self.rows as f64 * x.offsets[row]);
+                let across = y.weights[tile.columns.clone()].iter().zip(&y.offsets[tile.columns.clone()]);
+                for (value, (other_weight, other_offset)) in out.iter_mut().zip(across) {
+                    *value = weight * *value * other_weight + offset * other_offset;
+                }
+            }
+        }
     }
 }
 

@@ -1,34 +1,50 @@
-//! The singular values of a cross product.
+//! The singular values of a cross product, and their sum.
 
 use super::Cross;
-use crate::linalg::{self, Matrix, Part, eigenvalues};
-use crate::{Precision, Result};
+use crate::linalg::{self, Matrix, RootTrace, eigenvalues};
+use crate::product::Product;
+use crate::source::Blocks;
+use crate::{Precision, Result, Source, Space, Task, simd};
 
-pub struct SingularValues {
-    /// Largest first.
-    pub values: Vec<f64>,
-    /// The error to expect in their sum.
+pub struct NuclearNorm {
+    pub value: f64,
+    /// The error to expect in `value`.
     pub error: f64,
 }
 
-/// Both sides must have unit norm.
-pub fn singular_values(cross: &Cross) -> Result<SingularValues> {
-    let (matrix, roundoff) = (cross.to_matrix(), cross.precision.roundoff());
-    // A product's rounding follows its partial sums, which reach 1/√n even where the result is zero.
-    let rounding = roundoff / 3.0 * (matrix.norm() + (cross.rows as f64).sqrt().recip());
-    let (values, resolution) = match cross.precision {
-        Precision::Single => (roots_of_gram(&matrix)?, f64::EPSILON.sqrt()),
-        Precision::Double => (linalg::singular_values(matrix)?, f64::EPSILON),
-    };
-    // Noise moves a large singular value either way, but can only raise one near zero, and those add up.
-    let noise = (rounding / (values.len() as f64).sqrt()).hypot(resolution * values[0]);
-    let raised: f64 = values.iter().map(|value| noise * (noise / value).min(1.0)).sum();
-    Ok(SingularValues { error: roundoff * values.iter().sum::<f64>() + raised, values })
+/// Largest first. After a float32 product they come from its Gram matrix, which is much faster, and blind below
+/// √ε of the largest.
+pub fn singular_values(cross: &Cross, task: &Task) -> Result<Vec<f64>> {
+    if cross.precision == Precision::Double {
+        return linalg::singular_values(cross.to_matrix());
+    }
+    Ok(eigenvalues(smaller_gram(cross, task)?)?.iter().map(|square| square.max(0.0).sqrt()).collect())
 }
 
-/// Singular values from the smaller Gram matrix: much faster, and blind below √ε of the largest.
-fn roots_of_gram(matrix: &Matrix) -> Result<Vec<f64>> {
-    let wide = if matrix.height() <= matrix.width() { matrix.view() } else { matrix.view().transpose() };
-    let squares = eigenvalues(Matrix::product(Part::Upper, wide, wide.transpose()))?;
-    Ok(squares.iter().map(|&square| if square > 0.0 { square.sqrt() } else { 0.0 }).collect())
+/// Both sides must have unit norm.
+pub fn nuclear_norm(cross: &Cross, task: &Task) -> Result<NuclearNorm> {
+    let (roundoff, count) = (cross.precision.roundoff(), cross.shape().0.min(cross.shape().1) as f64);
+    // A product's rounding follows its partial sums, which reach 1/√n even where the result is zero.
+    let noise = |norm: f64| roundoff / 3.0 * (norm + (cross.rows as f64).sqrt().recip()) / count.sqrt();
+    // Noise moves a large singular value either way, but can only raise one near zero, and those add up.
+    let (value, raised) = match cross.precision {
+        Precision::Single => {
+            let gram = smaller_gram(cross, task)?;
+            let norm = gram.values().iter().step_by(gram.width() + 1).sum::<f64>().sqrt();
+            let roots = RootTrace::of(gram);
+            (roots.value(), roots.sum_near(noise(norm).hypot(roots.resolution())))
+        }
+        Precision::Double => {
+            let values = singular_values(cross, task)?;
+            let noise = noise(simd::norm(&values)).hypot(f64::EPSILON * values[0]);
+            (values.iter().sum(), values.iter().map(|value| noise * (noise / value).min(1.0)).sum())
+        }
+    };
+    Ok(NuclearNorm { value, error: if value.is_nan() { f64::INFINITY } else { roundoff * value + raised } })
+}
+
+fn smaller_gram(cross: &Cross, task: &Task) -> Result<Matrix> {
+    let (height, width) = cross.shape();
+    let space = if height >= width { Space::Feature } else { Space::Sample };
+    Product::gram(&Source::new(cross.clone()), space, Precision::Double).to_matrix(&task.part(0.3))
 }

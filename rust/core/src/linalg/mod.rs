@@ -3,16 +3,21 @@
 //! Everything here is sequential: callers run tiles and pairs in parallel. Our matrices go row after row
 //! and faer's column after column, so faer is handed transposes, and our upper triangle is its lower one.
 
+mod band;
+mod cholesky;
 mod eigen;
 mod multiply;
 mod qr;
+mod root_trace;
 mod svd;
 
 use faer::{MatMut, MatRef};
 
+pub(crate) use cholesky::whitener;
 pub(crate) use eigen::{Eigen, eigenvalues};
-pub(crate) use multiply::{Part, Real, View, multiply_into, view};
+pub(crate) use multiply::{Part, View, multiply_into, view};
 pub(crate) use qr::triangular_factor;
+pub(crate) use root_trace::RootTrace;
 pub(crate) use svd::{Svd, singular_values};
 
 use crate::{Tile, simd};
@@ -97,14 +102,15 @@ impl Matrix {
         simd::norm(&self.values)
     }
 
-    pub fn view(&self) -> View<'_, f64> {
+    pub fn view(&self) -> View<'_> {
         MatRef::from_row_major_slice(&self.values, self.height(), self.width)
     }
 
     /// This matrix at unit norm, and the factor that undoes that. Some of faer's tolerances are absolute.
     fn normalized(mut self) -> (Self, f64) {
         let norm = self.norm().max(f64::MIN_POSITIVE);
-        self.values.iter_mut().for_each(|value| *value /= norm);
+        let factor = norm.recip();
+        self.values.iter_mut().for_each(|value| *value *= factor);
         (self, norm)
     }
 

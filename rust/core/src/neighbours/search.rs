@@ -6,9 +6,9 @@ use std::sync::Mutex;
 use super::shortlist::{Judge, Shortlist};
 use super::{Metric, Neighbours};
 use crate::error::require;
-use crate::product::{CHAIN, EDGE};
+use crate::product::CHAIN;
 use crate::scratch::with_buffer;
-use crate::simd::vectorized;
+use crate::simd::{mask, places, vectorized};
 use crate::tile::{even_spans, even_step};
 use crate::{Points, Precision, Result, Task, Tile};
 
@@ -23,12 +23,13 @@ pub fn nearest(points: &Points, k: usize, metric: Metric, task: &Task) -> Result
     let roundings = points.width().min(CHAIN) + 16;
     let judge = Judge { points, k, metric, slack: roundings as f64 * f64::from(f32::EPSILON) / 2.0 };
 
-    let step = even_step(count, EDGE);
-    let bands: Vec<Mutex<Band>> = even_spans(count, EDGE).map(|rows| Mutex::new(Band::new(rows))).collect();
+    let (edge, packed) = (points.edge(), points.packed(Precision::Single, task)?);
+    let step = even_step(count, edge);
+    let bands: Vec<Mutex<Band>> = even_spans(count, edge).map(|rows| Mutex::new(Band::new(rows))).collect();
     let band_at = |row: usize| bands[row / step].lock().expect("screening does not panic");
-    task.part(0.95).map(Tile::cover_triangle(count, EDGE), |tile, task| {
+    task.part(0.95).map(Tile::cover_triangle(count, edge), |tile, task| {
         with_buffer(tile.area(), |bounds| {
-            points.estimate(&tile, Precision::Single, judge.slack, bounds, task)?;
+            packed.estimate(&tile, Precision::Single, judge.slack, bounds, task)?;
             band_at(tile.rows.start).screen_rows(&tile, bounds, &judge, task)?;
             band_at(tile.columns.start).screen_columns(&tile, bounds, &judge, task)
         })
@@ -91,20 +92,4 @@ impl Band {
         }
         Ok(())
     }
-}
-
-/// A bit for each of at most 64 tests, which run without branching.
-#[inline(always)]
-fn mask(tests: impl Iterator<Item = bool>) -> u64 {
-    tests.enumerate().fold(0, |mask, (place, passed)| mask | u64::from(passed) << place)
-}
-
-/// Where a mask's bits are set.
-#[inline(always)]
-fn places(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let place = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(place)
-    })
 }

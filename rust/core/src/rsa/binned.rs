@@ -28,9 +28,15 @@ pub fn binned_ranks(points: &Points, task: &Task) -> Result<Option<Source>> {
     let density = BINS as f64 / (high - low);
     // Whatever lies outside the range joins the bin at that end.
     let bin_of = |squared: f64| simd::round_to_u16((squared - low) * density);
-    let bins = Triangle::from_tiles(points.count(), &task.part(0.9), bin_of, |tile, values, task| {
-        points.squared_distances(tile, Precision::Single, values, task)
-    })?;
+    let packed = points.packed(Precision::Single, task)?;
+    let bins = Triangle::from_tiles(
+        points.count(),
+        points.edge(),
+        &task.part(0.9),
+        bin_of,
+        |tile, values, task| packed.squared_distances(tile, Precision::Single, values, task),
+    )?;
+    drop(packed);
     let counts = count(bins.values(), task)?;
 
     let typical_norms = 2.0 * simd::sum(points.squared_norms()) / points.count() as f64;
@@ -46,7 +52,7 @@ pub fn binned_ranks(points: &Points, task: &Task) -> Result<Option<Source>> {
         })
         .collect();
     let ranks: Box<[f32; BINS]> = ranks.try_into().expect("there is a rank for each bin");
-    Ok(Some(Arc::new(bins).to_source(move |bin| ranks[usize::from(bin)].into())))
+    Ok(Some(Arc::new(bins).into_source(move |bin| ranks[usize::from(bin)].into())))
 }
 
 /// The range of the squared distances within a sample of the rows, widened by half at each end.

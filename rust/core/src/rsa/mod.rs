@@ -3,17 +3,17 @@
 mod binned;
 mod kendall;
 mod sorted;
-mod triangle;
 
 use std::sync::Arc;
 
 pub use binned::binned_ranks;
 pub use kendall::kendall_tau;
-use triangle::Triangle;
 
 use crate::error::require;
 use crate::neighbours::Metric;
-use crate::{Points, Result, Source, Task};
+use crate::product::EDGE;
+use crate::triangle::Triangle;
+use crate::{Points, Precision, Result, Source, Task};
 
 /// For each pair of rows, twice the mean rank of the distances that tie with its own, counting from zero.
 #[derive(Clone)]
@@ -23,8 +23,10 @@ impl Ranks {
     /// Always in float64.
     pub fn of_points(points: &Points, metric: Metric, task: &Task) -> Result<Self> {
         require_rankable(points.count())?;
+        let points = &points.packed(Precision::Double, task)?;
         let squared = Triangle::from_tiles(
             points.count(),
+            points.edge(),
             &task.part(0.3),
             |value| value,
             |tile, values, task| points.tie_safe_squared_distances(tile, values, task),
@@ -38,6 +40,7 @@ impl Ranks {
         require_rankable(distances.height())?;
         let values = Triangle::from_tiles(
             distances.height(),
+            EDGE,
             &task.part(0.1),
             |value| value,
             |tile, values, _| {
@@ -51,7 +54,7 @@ impl Ranks {
     /// A square matrix whose upper triangle has the ranks, centred and between −1 and 1.
     pub fn to_source(&self) -> Source {
         let pairs = self.0.values().len() as f64;
-        Triangle::to_source(self.0.clone(), move |doubled| (f64::from(doubled) + 1.0 - pairs) / pairs)
+        self.0.clone().into_source(move |doubled| (f64::from(doubled) + 1.0 - pairs) / pairs)
     }
 }
 

@@ -34,8 +34,25 @@ impl Limits {
 
 struct Job {
     memory: usize,
+    is_inline: bool,
     cancelled: AtomicBool,
     progress: AtomicU64,
+}
+
+impl Job {
+    fn new(limits: Limits, is_inline: bool) -> Self {
+        Self { memory: limits.memory, is_inline, cancelled: false.into(), progress: 0.into() }
+    }
+
+    fn run<T>(&self, work: impl FnOnce(&Task) -> Result<T>) -> Result<T> {
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(&Task::new(self, WHOLE))));
+        outcome.unwrap_or_else(|panic| Err(internal_error(&*panic)))
+    }
+}
+
+/// Does `work` on this thread, to the same bits. It is for work that takes less time than waking the pool would.
+pub fn run_inline<T>(limits: Limits, work: impl FnOnce(&Task) -> Result<T>) -> Result<T> {
+    Job::new(limits, true).run(work)
 }
 
 /// Work under way on the pool. Dropping this cancels it.
@@ -54,13 +71,12 @@ pub fn start<T: Send + 'static>(
     limits: Limits,
     work: impl FnOnce(&Task) -> Result<T> + Send + 'static,
 ) -> Result<Running<T>> {
-    let job = Arc::new(Job { memory: limits.memory, cancelled: false.into(), progress: 0.into() });
+    let job = Arc::new(Job::new(limits, false));
     let (sender, outcome) = mpsc::channel();
     let running = Running { job: job.clone(), outcome };
     pool::with_threads(limits.threads)?.spawn(move || {
-        let outcome = catch_unwind(AssertUnwindSafe(|| work(&Task::new(&job, WHOLE))));
         // Nobody listens to cancelled work.
-        let _ = sender.send(outcome.unwrap_or_else(|panic| Err(internal_error(&*panic))));
+        let _ = sender.send(job.run(work));
     });
     Ok(running)
 }

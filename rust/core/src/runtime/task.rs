@@ -29,7 +29,7 @@ impl<'a> Task<'a> {
     }
 
     pub fn threads(&self) -> usize {
-        rayon::current_num_threads()
+        if self.job.is_inline { 1 } else { rayon::current_num_threads() }
     }
 
     /// A subtask for a step that makes up `fraction` of this task's remaining work.
@@ -43,6 +43,7 @@ impl<'a> Task<'a> {
     /// Sorts in parallel. The order of equal items is arbitrary, but does not depend on the thread count.
     pub fn sort_by<T: Send>(&self, items: &mut [T], order: impl Fn(&T, &T) -> Ordering + Sync) -> Result<()> {
         self.check()?;
+        assert!(!self.job.is_inline, "sorting needs the pool");
         items.par_sort_unstable_by(order);
         self.check()
     }
@@ -60,7 +61,7 @@ impl<'a> Task<'a> {
             self.check()?;
             work(item, &Task::new(self.job, share))
         };
-        if items.len() == 1 {
+        if items.len() == 1 || self.job.is_inline {
             return items.into_iter().map(run).collect();
         }
         items.into_par_iter().with_max_len(1).map(run).collect()

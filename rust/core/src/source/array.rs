@@ -1,5 +1,7 @@
 //! A strided array of any real type, in memory or mapped from a file.
 
+use std::ops::Deref;
+
 use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -31,9 +33,11 @@ pub trait Bytes: Send + Sync {
     fn bytes(&self) -> &[u8];
 }
 
-impl<T: Pod + Send + Sync> Bytes for Vec<T> {
+struct Owned<V>(V);
+
+impl<T: Pod, V: Deref<Target = [T]> + Send + Sync> Bytes for Owned<V> {
     fn bytes(&self) -> &[u8] {
-        bytemuck::cast_slice(self)
+        bytemuck::cast_slice(&self.0)
     }
 }
 
@@ -49,10 +53,14 @@ pub struct Array {
 
 impl Source {
     /// Takes over values laid out row after row.
-    fn from_values<T: Pod + Send + Sync>(values: Vec<T>, dtype: Dtype, width: usize) -> Self {
+    pub(crate) fn from_values<T: Pod>(
+        values: impl Deref<Target = [T]> + Send + Sync + 'static,
+        dtype: Dtype,
+        width: usize,
+    ) -> Self {
         let (shape, size) = ((values.len() / width, width), size_of::<T>() as isize);
         Self::new(Array {
-            memory: Box::new(values),
+            memory: Box::new(Owned(values)),
             dtype,
             shape,
             origin: 0,
@@ -64,9 +72,11 @@ impl Source {
     pub(crate) fn from_matrix(matrix: Matrix, precision: Precision) -> Self {
         let width = matrix.width();
         match precision {
-            Precision::Single => {
-                Self::from_values(matrix.values().iter().map(|&v| v as f32).collect(), Dtype::Float32, width)
-            }
+            Precision::Single => Self::from_values(
+                matrix.values().iter().map(|&v| v as f32).collect::<Vec<_>>(),
+                Dtype::Float32,
+                width,
+            ),
             Precision::Double => Self::from_values(matrix.into_values(), Dtype::Float64, width),
         }
     }

@@ -19,11 +19,6 @@ impl Source {
     pub(crate) fn beside(&self, right: &Source) -> Self {
         Self::new(SideBySide { left: self.clone(), right: right.clone() })
     }
-
-    /// The rows of `bands`, one band after another. All but the last are equally tall.
-    pub(crate) fn stack(bands: Vec<Source>) -> Self {
-        Self::new(Stacked(bands))
-    }
 }
 
 struct Picked {
@@ -77,26 +72,6 @@ impl Blocks for SideBySide {
                 let piece = Tile::new(tile.rows.clone(), start - first..end - first);
                 side.pack(&piece, &mut out[start - tile.columns.start..], tile.width());
             }
-        }
-    }
-}
-
-struct Stacked(Vec<Source>);
-
-impl Blocks for Stacked {
-    fn shape(&self) -> (usize, usize) {
-        let last = self.0.len() - 1;
-        (last * self.0[0].height() + self.0[last].height(), self.0[0].width())
-    }
-
-    fn fill(&self, tile: &Tile, mut out: &mut [f64]) {
-        let (step, mut row) = (self.0[0].height(), tile.rows.start);
-        while row < tile.rows.end {
-            let first = row / step * step;
-            let piece = Tile::new(row - first..step.min(tile.rows.end - first), tile.columns.clone());
-            let (head, tail) = out.split_at_mut(piece.area());
-            self.0[row / step].fill(&piece, head);
-            (out, row) = (tail, first + piece.rows.end);
         }
     }
 }

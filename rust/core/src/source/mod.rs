@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 pub use array::{Array, Bytes, Dtype};
 
-use crate::linalg::{Matrix, Real};
+use crate::linalg::Matrix;
+use crate::product::{Packed, Real};
 use crate::scratch::with_buffer;
 use crate::simd::vectorized;
 use crate::tile::spans;
@@ -32,23 +33,34 @@ pub trait Blocks: Send + Sync {
 }
 
 #[derive(Clone)]
-pub struct Source(Arc<dyn Blocks>);
+pub struct Source {
+    blocks: Arc<dyn Blocks>,
+    packed: Option<Arc<Packed>>,
+}
 
 impl Source {
     pub fn new(blocks: impl Blocks + 'static) -> Self {
-        Self(Arc::new(blocks))
+        Self { blocks: Arc::new(blocks), packed: None }
+    }
+
+    pub(crate) fn with_packed(&self, packed: Arc<Packed>) -> Self {
+        Self { blocks: self.blocks.clone(), packed: Some(packed) }
+    }
+
+    pub(crate) fn packed_copy(&self) -> Option<&Packed> {
+        self.packed.as_deref()
     }
 
     pub fn height(&self) -> usize {
-        self.0.shape().0
+        self.blocks.shape().0
     }
 
     pub fn width(&self) -> usize {
-        self.0.shape().1
+        self.blocks.shape().1
     }
 
     pub(crate) fn fill(&self, tile: &Tile, out: &mut [f64]) {
-        self.0.fill(tile, out);
+        self.blocks.fill(tile, out);
     }
 
     pub(crate) fn fill_row(&self, row: usize, out: &mut [f64]) {

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use crate::product::EDGE;
-use crate::scratch::with_buffer;
+use crate::scratch::{Pages, with_buffer};
 use crate::simd::vectorized;
 use crate::source::Blocks;
 use crate::tile::{even_step, spans};
 use crate::{Result, Source, Task, Tile};
 
 /// What lies above the diagonal of a square matrix, row after row.
-pub(super) struct Triangle<T> {
+pub(crate) struct Triangle<T> {
     size: usize,
-    values: Vec<T>,
+    values: Pages<T>,
 }
 
 /// Where a row starts.
@@ -23,7 +22,7 @@ fn start(size: usize, row: usize) -> usize {
 }
 
 impl<T: Pod + Send + Sync> Triangle<T> {
-    pub fn new(size: usize, values: Vec<T>) -> Self {
+    pub fn new(size: usize, values: Pages<T>) -> Self {
         assert_eq!(values.len(), start(size, size));
         Self { size, values }
     }
@@ -31,12 +30,13 @@ impl<T: Pod + Send + Sync> Triangle<T> {
     /// Stores `encode` of what `fill` writes for each tile of the upper triangle.
     pub fn from_tiles(
         size: usize,
+        edge: usize,
         task: &Task,
         encode: impl Fn(f64) -> T + Sync,
         fill: impl Fn(&Tile, &mut [f64], &Task) -> Result<()> + Sync,
     ) -> Result<Self> {
-        let mut values = vec![T::zeroed(); start(size, size)];
-        let (step, mut rest) = (even_step(size, EDGE), &mut values[..]);
+        let mut values = Pages::new(start(size, size));
+        let (step, mut rest) = (even_step(size, edge), &mut values[..]);
         let mut tiles = Vec::new();
         for rows in spans(0..size, step) {
             let band =
@@ -73,8 +73,21 @@ impl<T: Pod + Send + Sync> Triangle<T> {
         &self.values
     }
 
+    /// Writes `decode` of the values above the diagonal, and zeros elsewhere.
+    pub fn read(&self, tile: &Tile, out: &mut [f64], decode: impl Fn(T) -> f64) {
+        vectorized!({
+            for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+                let (below, above) = out.split_at_mut(tile.above_diagonal(row).min(tile.width()));
+                below.fill(0.0);
+                let stored =
+                    &self.values[start(self.size, row) + tile.columns.start.saturating_sub(row + 1)..];
+                above.iter_mut().zip(stored).for_each(|(out, &value)| *out = decode(value));
+            }
+        });
+    }
+
     /// A square matrix with `decode` of the values above its diagonal, and zeros elsewhere.
-    pub fn to_source(self: Arc<Self>, decode: impl Fn(T) -> f64 + Send + Sync + 'static) -> Source {
+    pub fn into_source(self: Arc<Self>, decode: impl Fn(T) -> f64 + Send + Sync + 'static) -> Source {
         Source::new(Decoded { triangle: self, decode })
     }
 }
@@ -90,12 +103,6 @@ impl<T: Pod + Send + Sync, F: Fn(T) -> f64 + Send + Sync> Blocks for Decoded<T, 
     }
 
     fn fill(&self, tile: &Tile, out: &mut [f64]) {
-        let Triangle { size, values } = &*self.triangle;
-        for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
-            let (below, above) = out.split_at_mut(tile.above_diagonal(row).min(tile.width()));
-            below.fill(0.0);
-            let stored = &values[start(*size, row) + tile.columns.start.saturating_sub(row + 1)..];
-            above.iter_mut().zip(stored).for_each(|(out, &value)| *out = (self.decode)(value));
-        }
+        self.triangle.read(tile, out, &self.decode);
     }
 }

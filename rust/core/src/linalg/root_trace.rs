@@ -1,0 +1,153 @@
+//! Σ√λ over the eigenvalues of a positive semidefinite matrix, without finding them.
+//!
+//! √λ = (1/π)·∫ log(1 + λ/t²) dt over t > 0, so the sum is the integral of log det(I + A/t²). Once A is a band,
+//! each determinant is a short factorisation, and the trapezoid rule in log t converges exponentially.
+
+use std::f64::consts::PI;
+
+use super::Matrix;
+use super::band::reduce_to_band;
+use crate::scratch::with_buffer;
+use crate::simd::{self, vectorized};
+
+/// Between nodes, in log t. The rule's relative error is exp(−π²/STEP), or 3e-9.
+const STEP: f64 = 0.5;
+const NODES: usize = 40;
+const LANES: usize = 8;
+
+/// For a matrix of unit norm. Below this, t² would not outweigh the rounding in the eigenvalues.
+const FIRST_NODE: f64 = 1e-7;
+
+pub(crate) struct RootTrace {
+    /// The unit of t.
+    scale: f64,
+    trace: f64,
+    size: usize,
+    log_determinants: Vec<f64>,
+}
+
+fn node(place: usize) -> f64 {
+    FIRST_NODE * (STEP * place as f64).exp()
+}
+
+impl RootTrace {
+    /// Only the upper triangle is read, and the rest must be zero.
+    pub fn of(upper: Matrix) -> Self {
+        let size = upper.width();
+        let (mut upper, norm) = upper.normalized();
+        let trace = upper.values().iter().step_by(size + 1).sum();
+        let band = if size < 400 { 16 } else { 32 };
+        reduce_to_band(&mut upper, band);
+        let log_determinants = (0..NODES / LANES)
+            .flat_map(|group| {
+                log_determinants(&upper, band, std::array::from_fn(|lane| node(group * LANES + lane)))
+            })
+            .collect();
+        Self { scale: norm.sqrt(), trace, size, log_determinants }
+    }
+
+    /// NaN if the matrix is not positive semidefinite.
+    pub fn value(&self) -> f64 {
+        let (logs, ratio) = (&self.log_determinants, (-STEP).exp());
+        let inside: f64 = logs.iter().enumerate().map(|(place, log)| node(place) * log).sum();
+        // Below the first node the logarithm goes on in a straight line. Above the last it is a series in 1/t².
+        let beyond = ratio / (1.0 - ratio);
+        let below = FIRST_NODE * beyond * (logs[0] + (logs[0] - logs[1]) / (1.0 - ratio));
+        let last = node(NODES - 1);
+        let second_order = self.trace / last - last * logs[NODES - 1];
+        let above = self.trace / last * beyond - second_order * ratio.powi(3) / (1.0 - ratio.powi(3));
+        self.scale * STEP / PI * (below + inside + above)
+    }
+
+    /// Roots under this are not told from zero.
+    pub fn resolution(&self) -> f64 {
+        self.scale * FIRST_NODE / 4.0
+    }
+
+    /// About Σ min(floor, floor²/√λ). The slope of the log-determinant counts the roots above each node.
+    pub fn sum_near(&self, floor: f64) -> f64 {
+        let reach = |place| simd::lesser(1.0, floor / (self.scale * node(place)));
+        let intervals = self.log_determinants.windows(2).enumerate().map(|(place, logs)| {
+            let smaller = self.size as f64 - (logs[0] - logs[1]) / (2.0 * STEP);
+            smaller.max(0.0) * (if place == 0 { 1.0 } else { reach(place) } - reach(place + 1))
+        });
+        floor * intervals.sum::<f64>()
+    }
+}
+
+/// log det(I + A/t²) for several t at once, by LDLᵀ on a window of rows that slides down the band.
+fn log_determinants(upper: &Matrix, band: usize, nodes: [f64; LANES]) -> [f64; LANES] {
+    let (size, span) = (upper.width(), band + 1);
+    let weights = nodes.map(|t| 1.0 / (t * t));
+    with_buffer(span * span, |window: &mut [[f64; LANES]]| {
+        vectorized!({
+            let (mut logs, mut product) = ([0.0; LANES], [1.0; LANES]);
+            let mut pivot_row = vec![[0.0; LANES]; span];
+            for entering in 0..size + span {
+                let slot = entering % span;
+                if entering >= span {
+                    pivot_row.copy_from_slice(&window[slot * span..][..span]);
+                }
+                let own = &mut window[slot * span..][..span];
+                own.fill([0.0; LANES]);
+                if entering < size {
+                    own.iter_mut()
+                        .zip(&upper.row(entering)[entering..])
+                        .for_each(|(out, &entry)| *out = times(weights, [entry; LANES]));
+                    own[0].iter_mut().for_each(|entry| *entry += 1.0);
+                }
+                if entering >= span {
+                    eliminate(window, &pivot_row, slot);
+                    product = times(product, pivot_row[0]);
+                    // No pivot is over 1e15, so sixteen of them cannot overflow.
+                    if entering % 16 == 0 || entering + 1 == size + span {
+                        logs.iter_mut().zip(product).for_each(|(log, product)| *log += product.ln());
+                        product = [1.0; LANES];
+                    }
+                }
+            }
+            logs
+        })
+    })
+}
+
+/// Subtracts the pivot's row from those after it. Each row starts at its diagonal.
+#[inline(always)]
+fn eliminate(window: &mut [[f64; LANES]], pivot_row: &[[f64; LANES]], slot: usize) {
+    let (span, inverse) = (pivot_row.len(), pivot_row[0].map(f64::recip));
+    let (before, after) = window.split_at_mut((slot + 1) * span);
+    for (offset, row) in (1..span).zip(after.chunks_exact_mut(span).chain(before.chunks_exact_mut(span))) {
+        let factor = times(pivot_row[offset], inverse);
+        for (entry, &other) in row.iter_mut().zip(&pivot_row[offset..]) {
+            let change = times(factor, other);
+            *entry = std::array::from_fn(|lane| entry[lane] - change[lane]);
+        }
+    }
+}
+
+#[inline(always)]
+fn times(a: [f64; LANES], b: [f64; LANES]) -> [f64; LANES] {
+    std::array::from_fn(|lane| a[lane] * b[lane])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::linalg::Part;
+    use crate::testing::{assert_close, hard_spectra, rotation, scale_rows};
+
+    #[test]
+    fn it_is_the_sum_of_the_roots_on_hard_spectra() {
+        for size in [1, 2, 16, 17, 18, 33, 130, 401] {
+            let vectors = rotation(size, 3);
+            for roots in hard_spectra(size) {
+                let factor = scale_rows(&vectors, &roots);
+                let found =
+                    RootTrace::of(Matrix::product(Part::Upper, factor.view().transpose(), factor.view()));
+                let (expected, blind) = (roots.iter().sum::<f64>(), found.sum_near(found.resolution()));
+                assert_close(&[found.value()], &[expected], 1e-8 * expected + blind);
+                assert!(blind <= 1e-7 * size as f64 * expected.sqrt().max(1e-100));
+            }
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! X·Wᵀ: an input's rows in other coordinates.
+
+use std::ops::Range;
+
+use super::microkernel::{Multiplication, Real};
+use super::{Precision, Space, runs};
+use crate::linalg::Matrix;
+use crate::scratch::{Pages, with_buffer};
+use crate::simd::vectorized;
+use crate::source::Dtype;
+use crate::tile::spans;
+use crate::{Result, Source, Task};
+
+/// Rows that one task projects.
+pub(crate) const BAND: usize = 96;
+
+/// Directions that are multiplied together, over the terms that any of them has.
+const GROUP: usize = 96;
+
+/// The rows of W, ready to multiply.
+pub(crate) struct Directions {
+    packed: Source,
+    precision: Precision,
+    /// For each group, where its trailing zeros start. That halves the work for a triangular W.
+    depths: Vec<usize>,
+}
+
+impl Directions {
+    pub fn new(matrix: Matrix, precision: Precision, task: &Task) -> Result<Self> {
+        let depth = |row: &[f64]| row.iter().rposition(|&value| value != 0.0).map_or(1, |last| last + 1);
+        let depths: Vec<usize> = matrix.rows().map(depth).collect();
+        let depths =
+            depths.chunks(GROUP).map(|group| group.iter().fold(1, |most, &own| own.max(most))).collect();
+        let packed = Source::from_matrix(matrix, Precision::Double).packed(Space::Sample, precision, task)?;
+        Ok(Self { packed, precision, depths })
+    }
+
+    /// Lends `work` some rows of the result.
+    pub fn with_rows<R>(&self, source: &Source, rows: Range<usize>, work: impl FnOnce(&[f64]) -> R) -> R {
+        with_buffer(rows.len() * self.packed.height(), |out| {
+            match self.precision {
+                Precision::Single => self.multiply::<f32>(source, rows, out),
+                Precision::Double => self.multiply::<f64>(source, rows, out),
+            }
+            work(out)
+        })
+    }
+
+    fn multiply<T: Real>(&self, source: &Source, rows: Range<usize>, out: &mut [f64]) {
+        let stride = self.packed.height();
+        for terms in runs(source.width()) {
+            source.with_panel::<T>(Space::Sample, rows.clone(), terms.clone(), |left| {
+                self.packed.with_panel(Space::Sample, 0..stride, terms.clone(), |right| {
+                    for (group, &end) in
+                        spans(0..stride, GROUP).zip(&self.depths).filter(|(_, end)| **end > terms.start)
+                    {
+                        let (depth, out) = (end.min(terms.end) - terms.start, &mut out[group.start..]);
+                        let (left, right) = (left.part(0..rows.len(), depth), right.part(group, depth));
+                        Multiplication { left, right, out, stride, adds: terms.start > 0, is_upper: false }
+                            .run();
+                    }
+                });
+            });
+        }
+    }
+
+    /// All of the result, stored in `precision`.
+    pub fn project(&self, source: &Source, precision: Precision, task: &Task) -> Result<Source> {
+        match precision {
+            Precision::Single => self.store::<f32>(source, Dtype::Float32, task),
+            Precision::Double => self.store::<f64>(source, Dtype::Float64, task),
+        }
+    }
+
+    fn store<T: Real>(&self, source: &Source, dtype: Dtype, task: &Task) -> Result<Source> {
+        let width = self.packed.height();
+        let mut values = Pages::<T>::new(source.height() * width);
+        task.map(spans(0..source.height(), BAND).zip(values.chunks_mut(BAND * width)), |(rows, out), _| {
+            self.with_rows(source, rows, |projected| {
+                vectorized!({
+                    out.iter_mut().zip(projected).for_each(|(out, &value)| *out = T::narrow(value))
+                });
+            });
+            Ok(())
+        })?;
+        Ok(Source::from_values(values, dtype, width))
+    }
+}
