@@ -93,6 +93,37 @@ def test_hard_distributions_by_either_route(m, route, kind):
         assert grid([x], [y], m)[0, 0] == near(by_definition(ra.measure(m), x, y), 1e-5)
 
 
+@each_measure(has_a_quick_reference)
+@pytest.mark.parametrize("length", [100, 1000])
+def test_long_rows_that_both_inputs_share(m, length):
+    x, y = layers((48, 48), rows=300)
+    x[:3] *= length
+    y[:3] *= length
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    assert score(m, x, y) == near(by_definition(m, x, y), 1e-5)
+
+
+@pytest.mark.parametrize("name", ["aligned_cosine", "pwcca"])
+@pytest.mark.parametrize("length", [30, 100, 300, 1000, 10_000])
+def test_directions_that_long_rows_make_hard_to_tell_apart(name, length):
+    x, y = (z * np.where(np.arange(1000) < 3, length, 1)[:, None] for z in layers((128, 128), rows=1000))
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    assert score(name, x, y) == near(by_definition(ra.measure(name), x, y), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "m", ["gulp", "gulp:lam=0.0001", "gulp:lam=500", "gulp:lam=0", "cca", "linear_regression"]
+)
+@both_precisions
+@pytest.mark.parametrize("smallest", [1e-1, 1e-2, 2e-3, 1e-4, 1e-9])
+def test_whitening_at_any_condition(m, dtype, smallest):
+    values = np.r_[np.geomspace(1, max(smallest, 1e-4), 59), smallest]
+    x, y = (
+        with_spectrum(z, values).astype(dtype) - dtype(0.1) for z in layers((60, 60), rows=400, drift=0.05)
+    )
+    assert score(m, x, y) == near(by_definition(ra.measure(m), x, y), TOLERANCE[dtype])
+
+
 def test_layer_norm_leaves_no_phantom_direction():
     [x] = layers((48,), rows=300)
     normed = ((x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)).astype(np.float32)

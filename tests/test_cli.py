@@ -60,7 +60,7 @@ def test_a_bad_layer_is_a_warning_unless_nothing_is_left():
     np.save("none.npy", np.ones_like(A))
     some, none = run("compare some.npz"), run("compare none.npy")
     assert (some.exit_code, none.exit_code) == (0, 1)
-    assert "Warning: 3 of the scores are NaN: some.npz['flat'] is constant" in some.stderr
+    assert "Warning: NaN in 3 of the cells: some.npz['flat'] is constant" in some.stderr
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,10 @@ def test_public_functions_show_their_parameters_and_pickle():
         ("cka:bandwidth=2", "only with kernel=rbf"),
         ("svcca:variance=0.9,components=2", "not both"),
         ("angular_shape:alpha=2", "between 0 and 1"),
-        (ra.cka, "a name or a Measure"),
+        (ra.cka, "a name or a Measure.*pass 'cka'"),
+        ("cka,rsa", "several names"),
+        ("deconfounded_cka", "outside the catalogue"),
+        ("cka:preprocess=center", "Representation"),
     ],
     ids=lambda part: part if isinstance(part, str) else "a function",
 )

@@ -67,6 +67,10 @@ def test_best_matches_follow_the_measures_direction():
     assert ra.Scores.from_matrix(matrix, "gulp", "abc", "uv").best_match() == {"a": "u", "b": "v", "c": None}
 
 
+def test_rounding_picks_no_best_match():
+    assert ra.Scores.from_matrix([[1 - 1e-9, 1, 1 - 3e-9]], "cca").best_match() == {"0": None}
+
+
 def test_no_input_is_its_own_best_match():
     assert ra.pairwise({"a": A, "near a": A**3, "c": C}).best_match()["a"] == "near a"
 

@@ -37,6 +37,12 @@ def test_a_panel_for_each_measure_and_model_with_one_scale_a_measure():
     np.testing.assert_array_equal(drawn[3].images[0].get_array(), scores["gulp"][:, 2:])
 
 
+def test_rounding_is_not_drawn_as_structure():
+    [ax] = panels(ra.Scores.from_matrix([[1 - 1e-9, 1]], "cca").plot())
+    assert ax.images[0].get_clim() == pytest.approx((0.9, 1))
+    assert not ax.collections
+
+
 def test_it_draws_on_given_axes():
     scores = ra.pairwise(layers((5, 5)), None, ["cka", "gulp"])
     figure, ax = plt.subplots()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import repalign as ra
+from repalign._representation.kernels import Linear
 from support import (
     MEASURES,
     TOLERANCE,
@@ -153,7 +154,11 @@ def test_that_line_of_inputs_would_expose_a_squared_distance():
     assert d[0, 2] > d[0, 1] + d[1, 2]
 
 
-@each_measure()
+def has_two_routes(m):
+    return any(isinstance(getattr(part, "kernel", None), Linear) for part in m._definition.needs.parts())
+
+
+@each_measure(has_two_routes)
 @both_precisions
 def test_either_route_gives_the_same_value(m, dtype):
     xs, found = inputs(m, (7, 9, 5), dtype=dtype), []

@@ -18,7 +18,6 @@ WITHOUT_GOLDEN_VALUES = {
     "PWCCA": reference.pwcca,
     "RTD": reference.rtd,
     "IMDScore": reference.imd,
-    "GeometryScore": ra.geometry_score,
 }
 
 
@@ -30,7 +29,7 @@ def test_it_gives_what_resi_gives(row, dtype):
 
 
 def test_it_has_resis_25_names_and_their_flags():
-    assert set(ALL_MEASURES) == {row["measure"] for row in ROWS} | set(WITHOUT_GOLDEN_VALUES)
+    assert set(ALL_MEASURES) == {row["measure"] for row in ROWS} | {"GeometryScore", *WITHOUT_GOLDEN_VALUES}
     assert [entry.name for entry in ALL_MEASURES.values()] == list(ALL_MEASURES)
     assert len(ALL_MEASURES) == 25
     assert {name for name, entry in ALL_MEASURES.items() if not entry.is_symmetric} == {
@@ -46,12 +45,25 @@ def test_the_others_are_our_measures_on_resis_rows(name):
     x, y = layers((5, 4), rows=72)
     expected = near(WITHOUT_GOLDEN_VALUES[name](x, y), 1e-8)
     assert ALL_MEASURES[name](x, y, "nd") == expected
-    if name != "GeometryScore":
-        assert ALL_MEASURES[name](*(z.reshape(8, 9, -1) for z in (x, y)), "ntd") == expected
-        assert (
-            ALL_MEASURES[name](*(z.reshape(12, 2, 3, -1).transpose(0, 3, 1, 2) for z in (x, y)), "nchw")
-            == expected
-        )
+    assert ALL_MEASURES[name](*(z.reshape(8, 9, -1) for z in (x, y)), "ntd") == expected
+    assert (
+        ALL_MEASURES[name](*(z.reshape(12, 2, 3, -1).transpose(0, 3, 1, 2) for z in (x, y)), "nchw")
+        == expected
+    )
+
+
+def test_a_sweep_of_the_measures_behind_them_gives_the_same_values():
+    x, y = layers((5, 4), rows=72)
+    scores = ra.pairwise([x], [y], [entry.measure for entry in ALL_MEASURES.values()])
+    for entry in ALL_MEASURES.values():
+        assert scores[entry.measure][0, 0] == near(entry(x, y, "nd"), 1e-8), entry.name
+    assert ALL_MEASURES["GeometryScore"].measure == ra.measure("geometry_score")
+
+
+def test_errors_use_resis_names_for_the_arguments():
+    x, y = layers((5, 4))
+    with pytest.raises(ra.InputError, match=r"^R is not finite"):
+        ALL_MEASURES["LinearRegression"](x * np.nan, y, "nd")
 
 
 def test_beyond_5000_positions_every_few_are_kept():

@@ -64,6 +64,24 @@ def test_float32_is_sorted_only_where_counting_would_not_do(kind, monkeypatch):
     assert bool(sorted_inputs) == needs_sorting
 
 
+@pytest.mark.parametrize(("clusters", "members"), [(1, 170), (1, 60), (12, 100), (100, 12)])
+@pytest.mark.parametrize("metric", ["correlation", "euclidean"])
+def test_clusters_that_only_one_input_spreads_out(clusters, members, metric):
+    y, centres = np.random.default_rng(0).standard_normal((2, 1500, 16))
+    x, inside = y.copy(), slice(clusters * members)
+    x[inside] = np.repeat(centres[:clusters], members, axis=0) + 1e-5 * y[inside]
+    y[inside] += np.repeat(centres[:clusters], members, axis=0)
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    assert ra.rsa(x, y, metric=metric) == near(reference.rsa(x.astype(float), y.astype(float), metric), 1e-5)
+
+
+def test_similarities_are_not_correlated_with_distances():
+    x, y = layers((7, 9))
+    with pytest.raises(ra.InputError, match="y is largest on its diagonal"):
+        ra.rsa(reference.distances(x), np.corrcoef(y), metric="precomputed")
+    assert ra.rsa(np.corrcoef(x), np.corrcoef(y), metric="precomputed") == near(ra.rsa(x, y), 1e-8)
+
+
 @pytest.mark.parametrize("method", ["spearman", "pearson", "kendall"])
 def test_equidistant_rows_have_no_correlation(method):
     with pytest.raises(ra.UndefinedError, match="equally far apart"):

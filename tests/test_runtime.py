@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import threadpoolctl
 
 import repalign as ra
-from repalign import _native
+from repalign import _native, _settings
+from repalign._runtime import ProgressBar, make_context
 from support import layers
 
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
@@ -56,6 +58,31 @@ def test_ctrl_c_stops_the_work_and_frees_the_pool(m):
     assert output == "stopped 1.0\n"
 
 
+def test_thread_limits_come_from_the_call_then_threadpoolctl_then_the_environment(monkeypatch):
+    def threads(given=None):
+        return make_context(given, None, ProgressBar(False)).runner.threads
+
+    monkeypatch.setattr(_settings._Controller, "limit", None)
+    monkeypatch.setenv("REPALIGN_NUM_THREADS", "3")
+    assert threads() == 3
+    with threadpoolctl.threadpool_limits(5, user_api="repalign"):
+        assert (threads(), threads(4)) == (5, 4)
+    assert threads() == 3
+    monkeypatch.setenv("REPALIGN_NUM_THREADS", "7")
+    assert threads() == 7
+    monkeypatch.setenv("REPALIGN_NUM_THREADS", "many")
+    with pytest.raises(ra.InputError, match="REPALIGN_NUM_THREADS must be"):
+        threads()
+
+
+def test_an_instruction_set_that_is_not_there_is_named():
+    command = [sys.executable, "-c", "import repalign"]
+    done = subprocess.run(
+        command, env=os.environ | {"REPALIGN_SIMD": "mmx"}, capture_output=True, check=False
+    )
+    assert b"REPALIGN_SIMD is 'mmx', but this processor has portable" in done.stderr
+
+
 def test_python_threads_can_share_a_representation():
     x, *ys = layers([20] * 7, rows=400)
     shared, gate = ra.Representation(x), threading.Barrier(len(ys))
@@ -87,7 +114,7 @@ def test_progress_ends_at_one():
 def test_a_panic_becomes_an_exception_and_the_pool_survives():
     runner, x = _native.Runner(2, 2**30, None), layers((5,))[0]
     with pytest.raises(RuntimeError, match="internal error"):
-        _native.align(runner, [_native.Kernel.linear(_native.Source(x))], [(0, 9)], True, None)
+        _native.align(runner, [_native.Kernel.linear(_native.Source(x))], [(0, 9)], True, None, True)
     assert ra.pairwise([x], threads=2)["cka"] == pytest.approx(np.ones((1, 1)))
 
 

@@ -73,10 +73,19 @@ CLEAN = "measure,row,column,value\ncka,a,u,0.25\ncka,a,v,0.5\n"
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
         "My scores\n\n" + CLEAN.replace("\n", "\n\n") + ",,,\n",
         ",Value,Measure,Row,Column\n0,0.25,cka,a,u\n1,5E-1,cka,a,v",
     ],
-    ids=["clean", "Windows", "semicolons", "tabs", "a title and blank lines", "an index and other order"],
+    ids=[
+        "clean",
+        "Windows",
+        "semicolons",
+        "tabs",
+        "spaces",
+        "a title and blank lines",
+        "an index and other order",
+    ],
 )
 def test_a_csv_as_people_save_it(text, tmp_path):
     (tmp_path / "s.csv").write_bytes(text.encode())

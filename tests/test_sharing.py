@@ -15,6 +15,7 @@ A, B, C = layers((6, 7, 8))
 COUNTED = [
     "column_moments",
     "points",
+    "directions",
     "spectra",
     "whiten",
     "rotated_inner_products",
@@ -38,9 +39,9 @@ def calls(monkeypatch):
 
         return call
 
-    def align(runner, kernels, pairs, double, route, run=_native.align):
+    def align(runner, kernels, pairs, double, route, needs_margins, run=_native.align):
         counts["alignments"] += 0 if isinstance(route, list) else len(pairs)
-        return run(runner, kernels, pairs, double, route)
+        return run(runner, kernels, pairs, double, route, needs_margins)
 
     for name in COUNTED:
         monkeypatch.setattr(_native, name, counted(name, getattr(_native, name)))
@@ -63,9 +64,11 @@ def test_a_sweep_of_resis_measures_makes_each_view_and_product_once(calls):
         assert not ra.pairwise(xs, ys, [*sweep, "gulp", "rsm_difference"]).problems
     inputs, pairs = 5, 6
     assert calls == {
-        # The rows as they are, at unit length, and standardised.
-        "column_moments": 3 * inputs,
-        "points": 3 * inputs,
+        # The rows as they are, and at unit length for concentricity.
+        "column_moments": 2 * inputs,
+        "points": inputs,
+        # For cosines and for correlations.
+        "directions": 2 * inputs,
         "spectra": inputs,
         # By cosine and by Euclidean distance.
         "nearest": 2 * inputs,
@@ -81,6 +84,11 @@ def test_a_sweep_of_resis_measures_makes_each_view_and_product_once(calls):
         # Distances, ranks, uncentred bases, and a basis against a centred input.
         "alignments": 4 * pairs,
     }
+
+
+def test_many_ridges_share_one_decomposition(calls):
+    ra.pairwise([A], [B], [f"gulp:lam={lam}" for lam in (0, 0.01, 0.1, 1)])
+    assert (calls["spectra"], calls["whiten"]) == (2, 0)
 
 
 def test_both_orders_of_a_pair_come_from_one_product(calls):

@@ -57,6 +57,35 @@ def test_a_matrix_that_is_no_kernel_has_no_spectrum():
         ra.coco(reference.distances(X), Y @ Y.T, kernel="precomputed")
 
 
+def test_distances_in_place_of_a_gram_matrix_warn():
+    with pytest.warns(ra.ReliabilityWarning, match="as distances do"):
+        ra.cka(reference.distances(X), Y @ Y.T, kernel="precomputed")
+
+
+def test_rounding_in_a_float32_gram_matrix_is_not_taken_for_rank():
+    grams = [(1e6 * z @ z.T).astype(np.float32) for z in (X, Y)]
+    assert ra.kernel_cca(*grams, kernel="precomputed") == near(ra.kernel_cca(1e3 * X, 1e3 * Y), 1e-5)
+
+
+def test_scores_that_mean_nothing_warn():
+    wide, other = np.random.default_rng(0).standard_normal((2, 40, 100))
+    with pytest.warns(ra.ReliabilityWarning, match="for any data"):
+        ra.kernel_cca(wide, other)
+    with pytest.warns(ra.ReliabilityWarning, match="the correction has failed"):
+        ra.sampling_corrected_cka(X, X)
+
+
+def test_a_collapsed_classifier_keeps_its_cells():
+    collapsed = np.tile(np.eye(7)[0], (len(X), 1))
+    assert ra.pairwise([collapsed], [X], "disagreement")["disagreement"][0, 0] == np.mean(
+        X.argmax(axis=1) != 0
+    )
+
+
+def test_subnormal_inputs_count_as_zero():
+    assert ra.permutation_procrustes(1e-310 * X, Y) == near(np.linalg.norm(Y), 1e-8)
+
+
 def test_a_centred_input_has_no_concentricity():
     with pytest.raises(ra.UndefinedError, match="y is centred"):
         ra.concentricity_difference(X, ra.Representation(Y, "standardize"))
@@ -79,9 +108,10 @@ def test_logits_of_any_size(name, scale):
     [
         (X, Y, "same classes, but x has 7 columns and y has 9"),
         (X[:, 0], Y[:, 0], "add a column of zeros"),
+        (X.reshape(20, 3, 7), X.reshape(20, 3, 7), r"reshape\(-1, classes\)"),
         (ra.Representation(X, "center"), X, "preprocessing does not apply"),
     ],
-    ids=["widths", "one logit", "preprocessing"],
+    ids=["widths", "one logit", "tokens", "preprocessing"],
 )
 def test_what_cannot_be_logits_is_refused(x, y, message):
     with pytest.raises(ra.InputError, match=message):

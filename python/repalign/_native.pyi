@@ -28,6 +28,7 @@ __all__ = [
     "compact",
     "cross_products",
     "cycle_shares",
+    "directions",
     "distance_matrices",
     "instruction_sets",
     "jensen_shannons",
@@ -138,6 +139,7 @@ def align(
     pairs: _Pairs,
     double: bool,
     route: _Route | Sequence[float] | None,
+    needs_margins: bool,
 ) -> tuple[dict[str, tuple[_Vector, _Vector, _Vector]], _Vector, _Vector, _Route]:
     """By centring: the pairs' inner products, the inputs' own, and their errors. Then the kernels' traces,
     their means off the diagonal, and the route taken. Numbers for a route are each pair's ‖XᵀY‖²."""
@@ -163,8 +165,10 @@ def singular_values(runner: Runner, crosses: Sequence[Cross]) -> list[_Vector]: 
 def nuclear_norms(runner: Runner, crosses: Sequence[Cross]) -> list[tuple[float, float]]:
     """Each norm and its error."""
 
-def projection_weighted_correlations(runner: Runner, items: Sequence[tuple[Cross, Cross]]) -> list[float]:
-    """From UₓᵀUᵧ and UₓᵀX."""
+def projection_weighted_correlations(
+    runner: Runner, items: Sequence[tuple[Cross, Cross]]
+) -> list[tuple[float, float]]:
+    """Each mean and its error, from UₓᵀUᵧ and UₓᵀX."""
 
 def rotated_inner_products(runner: Runner, items: Sequence[tuple[Cross, Source, Source]]) -> list[float]:
     """Between the two sources, under the rotation that is best for the cross product."""
@@ -178,6 +182,8 @@ def squared_column_distances(
 
 @final
 class Points:
+    @property
+    def scale(self) -> float: ...
     def pick(self, rows: Sequence[int]) -> Points: ...
 
 @final
@@ -191,6 +197,11 @@ class Ranks:
 
 def points(runner: Runner, items: Sequence[tuple[Source, _Vector, float]]) -> list[Points]:
     """From the rows, their mean, and the factor that gives the centred rows unit norm."""
+
+def directions(
+    runner: Runner, sources: Sequence[Source], centres_rows: bool
+) -> list[Points | list[int] | None]:
+    """The rows at unit length; or those that are blank; or None if they all point the same way."""
 
 def distance_matrices(runner: Runner, inputs: Sequence[Points]) -> list[DistanceMatrix]: ...
 def store_distances(runner: Runner, inputs: Sequence[Points]) -> list[Points]: ...

@@ -81,7 +81,7 @@ def score_entries(
     )
     if record.problems:
         reasons = list(dict.fromkeys(problem.reason for problem in record.problems))
-        warn(f"{len(record.problems)} of the scores are NaN: {first_few(reasons, '; ')}")
+        warn(f"NaN in {len(record.problems)} of the cells: {first_few(reasons, '; ')}")
     for caution in record.warnings:
         warn(caution)
     return Scores(record)

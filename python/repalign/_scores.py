@@ -106,9 +106,9 @@ class Scores:
         return self._record.version
 
     def best_match(self, measure: MeasureLike | None = None) -> dict[str, str | None]:
-        """For each row, the most similar column, or None if the row has no scores.
+        """For each row, the most similar column, or None if its scores are missing or all the same.
 
-        When inputs were compared with themselves, none is its own match. Ties go to the first column.
+        When inputs were compared with themselves, none is its own match. Other ties go to the first column.
         """
         columns, matches = self.columns, self._record.best_matches(self._key(measure))
         return {row: None if j is None else columns[j] for row, j in zip(self.rows, matches, strict=True)}

@@ -22,7 +22,10 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         return default_threads() or _native.Runner(None, 0, None).threads
 
     def set_num_threads(self, num_threads: int) -> None:
-        _Controller.limit = num_threads
+        # Leaving a block sets the earlier count again, which must not outlast the default that it came from.
+        _Controller.limit = None
+        if num_threads != self.get_num_threads():
+            _Controller.limit = num_threads
 
     def get_version(self) -> str:
         return _native.VERSION

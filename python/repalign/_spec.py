@@ -43,6 +43,8 @@ def defaults_of(function: Callable[..., object]) -> dict[str, Value]:
 def bind(name: str, function: Callable[..., object], given: Mapping[str, object]) -> dict[str, Value]:
     """All of a function's parameters, with the given ones read as the types that it declares."""
     parameters = inspect.signature(function).parameters
+    hint = 'pass Representation(x, preprocess="standardize") in place of x, or use pairwise'
+    require("preprocess" not in given, f"{name} takes no preprocess: {hint}")
     for key in given:
         if key not in parameters:
             raise InputError(f"{name}: {unknown_name('parameter', key, parameters)}")

@@ -12,6 +12,16 @@ from repalign._representation.columns import Vector
 TIDY_COLUMNS = ("measure", "row", "column", "value")
 
 
+def is_flat(scores: Vector) -> bool:
+    """Whether these finite scores differ by no more than rounding."""
+    return bool(np.ptp(scores) <= 1e-6 * np.abs(scores).max())
+
+
+def _has_no_best(row: Vector) -> bool:
+    scores = row[np.isfinite(row)]
+    return len(scores) != 1 and (len(scores) == 0 or is_flat(scores))
+
+
 class Problem(NamedTuple):
     """Why one cell of a Scores is NaN."""
 
@@ -71,7 +81,7 @@ class Record:
         if self.against_itself:
             np.fill_diagonal(similarity, np.nan)
         among = list(range(len(self.columns))) if among is None else among
-        return [None if np.isnan(row).all() else among[np.nanargmax(row)] for row in similarity[:, among]]
+        return [None if _has_no_best(row) else among[np.nanargmax(row)] for row in similarity[:, among]]
 
     def with_gaps_listed(self, reason: str) -> "Record":
         """For scores from elsewhere: every cell that is not finite becomes NaN and a problem."""

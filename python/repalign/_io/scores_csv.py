@@ -14,7 +14,7 @@ from repalign._io.record import TIDY_COLUMNS, Heading, Record
 from repalign._measures.measure_type import Measure
 from repalign._measures.registry import measure
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", " ")
 _NO_VALUE = {"", "na", "n/a", "#n/a"}
 
 
@@ -51,7 +51,7 @@ def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:
 
 
 def _as_text(label: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running a label as a formula."""
+    """A leading apostrophe stops a spreadsheet from running a label as a formula, and keeps its spaces."""
     return f"'{label}" if label.lstrip("'").startswith(_FORMULA_STARTS) else label
 
 
@@ -72,7 +72,7 @@ def _cells(path: Path) -> Iterator[tuple[int, list[str], float]]:
     text = path.read_bytes().decode("utf-8-sig")
     # The separator is whichever one gives our header. Anything above that is a title.
     for separator in ",;\t":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator)
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
         names = ([field.strip().lower() for field in fields] for fields in reader)
         if header := next((found for found in names if set(TIDY_COLUMNS) <= set(found)), None):
             break

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from repalign._errors import require
+from repalign._errors import InputError, require
 from repalign._io.files import reading
 from repalign._io.record import Heading, Problem, Record
 from repalign._measures.custom import stand_in
@@ -55,6 +55,9 @@ def read_json(path: Path) -> Record:
         )
         try:
             version = document["format_version"]
+            require(
+                isinstance(version, int), f"{path}: format_version must be a whole number, not {version!r}"
+            )
             require(version <= FORMAT_VERSION, f"{path} is in format {version}, which needs a newer repalign")
             return _record(document)
         except KeyError as missing:
@@ -83,5 +86,8 @@ def _heading(saved: dict[str, Any]) -> Heading:
 
 def _measure(saved: dict[str, Any]) -> Measure:
     if saved["family"] != "custom" and saved["name"] in catalog():
-        return measure(saved["name"], **saved["parameters"])
+        try:
+            return measure(saved["name"], **saved["parameters"])
+        except InputError as error:
+            raise ValueError(error) from None
     return stand_in(saved["key"], higher_is_similar=saved["higher_is_similar"], symmetric=saved["symmetric"])

@@ -28,7 +28,7 @@ def _format_table(record: Record, key: str) -> str:
     matrix = record.matrices[key]
     sizes = np.abs(matrix[np.isfinite(matrix)])
     largest = sizes.max(initial=0.0)
-    style = ".3f" if largest == 0 or 0.05 <= largest < 1e4 else ".3e"
+    style = ".3f" if largest == 0 or 0.1 <= largest < 1e4 else ".4f" if 0.005 <= largest < 0.1 else ".3e"
     best = record.best_matches(key) if len(record.columns) > 1 else [None] * len(record.rows)
     labels = ["", *(_printable(row.label) for row in record.rows)]
     columns = [

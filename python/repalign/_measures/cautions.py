@@ -1,6 +1,7 @@
 """Recognising scores that are correct but say little."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from repalign._measures.products.inner import Inner
 from repalign._representation.columns import ColumnStatistics, Vector
 
 
-class Ranks(Protocol):
+class RankedPairs(Protocol):
     @property
     def width(self) -> Vector: ...
     @property
@@ -32,7 +33,7 @@ def high_cka_by_chance(remedy: str) -> Callable[[Inner], Caution]:
     return caution
 
 
-def forced_correlations(ranks: Ranks, *, centred: bool = True) -> Caution:
+def forced_correlations(ranks: RankedPairs, *, centred: bool = True) -> Caution:
     """Subspaces of ranks p and q in a space of m dimensions share at least p + q − m of them."""
     forced, count = ranks.width.sum(axis=0) - (ranks.rows - centred), ranks.width.min(axis=0)
     return Caution(
@@ -40,18 +41,39 @@ def forced_correlations(ranks: Ranks, *, centred: bool = True) -> Caution:
         lambda pair: (
             f"with ranks {ranks.width[0, pair]:.0f} and {ranks.width[1, pair]:.0f} on only "
             f"{ranks.rows[pair]:.0f} rows, {forced[pair]:.0f} of the {count[pair]:.0f} canonical "
-            "correlations are 1 for any data; use more rows, fewer components (svcca) or a ridge (gulp)"
+            "correlations are 1 for any data; use more rows, fewer components (svcca) or a larger ridge"
         ),
     )
 
 
-def overfitted_regression(ranks: Ranks) -> Caution:
+def overfitted_regression(ranks: RankedPairs) -> Caution:
     chance = ranks.width[0] / (ranks.rows - 1)
     return Caution(
         chance > 0.5,
         lambda pair: (
-            f"{ranks.width[0, pair]:.0f} predictors on only {ranks.rows[pair]:.0f} rows would explain "
+            f"on only {ranks.rows[pair]:.0f} rows, an input of rank {ranks.width[0, pair]:.0f} would explain "
             f"{chance[pair]:.0%} of an unrelated target by chance; use more rows"
+        ),
+    )
+
+
+def no_gram_matrix(inner: Inner) -> Caution:
+    return Caution(
+        (inner.trace <= 0).any(axis=0),
+        lambda _: "one of them has a negative trace once centred, as distances do and no Gram matrix can",
+    )
+
+
+def forced_top_correlation(ranks: RankedPairs) -> Caution:
+    return replace(forced_correlations(ranks), pairs=ranks.width.sum(axis=0) >= ranks.rows)
+
+
+def far_above_one(scores: Vector) -> Caution:
+    return Caution(
+        np.abs(scores) > 1.5,
+        lambda pair: (
+            f"{scores[pair]:.3g} estimates a cosine, so the correction has failed; it needs many "
+            "correlated units, sampled independently for the two inputs"
         ),
     )
 
@@ -73,5 +95,6 @@ def dominant_units(inputs: Sequence[tuple[str, ColumnStatistics]]) -> Iterator[s
     if found:
         yield (
             f"one unit holds over half of the variance of {first_few(found)}, so the scores mostly describe "
-            'that unit; preprocess="standardize" (--preprocess standardize) gives all units the same weight'
+            'that unit; standardising gives all units the same weight: preprocess="standardize" in pairwise '
+            "or Representation, or --preprocess standardize"
         )

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from repalign._errors import InputError, require, require_extra
 from repalign._measures.definition import Definition, InputKind
 from repalign._representation.collection import Entry
@@ -45,23 +47,46 @@ def _check_size(entry: Entry, key: str, definition: Definition[Any]) -> None:
 
 
 def _check_kind(entry: Entry, first: Entry, key: str, kind: InputKind) -> None:
-    rows, columns = entry.input.shape
     require(not entry.input.steps, f"{key} takes {_KINDS[kind]}, to which preprocessing does not apply")
-    if kind != "logits":
-        require(
-            rows == columns,
-            f"{key} needs square {_KINDS[kind]}, but {entry.name} has shape {(rows, columns)}",
-        )
+    if kind == "logits":
+        _check_logits(entry, first, key)
         return
+    rows, columns = entry.input.shape
+    hint = "; scipy.spatial.distance.squareform makes one from a list of pairs" if columns == 1 else ""
     require(
-        columns > 1,
-        f"{key} needs a column of logits for each class, but {entry.name} has one column; "
-        "for a binary classifier's single logit, add a column of zeros",
+        rows == columns,
+        f"{key} needs square {_KINDS[kind]}, but {entry.name} has shape {(rows, columns)}{hint}",
+    )
+    if kind == "distances":
+        for a, b in [(entry, first), (first, entry)]:
+            require(
+                not _diagonal_excess(a) > 0 > _diagonal_excess(b),
+                f"{a.name} is largest on its diagonal, as similarities are, but {b.name} is not: negate one of them",
+            )
+
+
+def _diagonal_excess(entry: Entry) -> float:
+    matrix = entry.input.data.array
+    with np.errstate(all="ignore"):
+        return float(np.diagonal(matrix).astype(float).mean() - np.diagonal(matrix, 1).astype(float).mean())
+
+
+def _check_logits(entry: Entry, first: Entry, key: str) -> None:
+    classes = entry.input.shape[1]
+    require(
+        entry.input.data.axes <= 2,
+        f"{key} needs a row of logits for each prediction, but {entry.name} has {entry.input.data.axes} axes; "
+        "if the last counts the classes, pass .reshape(-1, classes)",
     )
     require(
-        columns == first.input.shape[1],
+        classes > 1,
+        f"{key} needs a column of logits for each class, but {entry.name} has one column; one-hot encode "
+        "predicted labels, or add a column of zeros to a binary classifier's single logit",
+    )
+    require(
+        classes == first.input.shape[1],
         f"{key} needs logits of the same classes, but {first.name} has {first.input.shape[1]} columns "
-        f"and {entry.name} has {columns}",
+        f"and {entry.name} has {classes}",
     )
 
 

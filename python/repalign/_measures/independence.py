@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from repalign._errors import require
-from repalign._measures.definition import AFFINE, ORTHOGONAL, SIMILARITY, TRANSLATION, Definition
+from repalign._measures.cautions import forced_top_correlation
+from repalign._measures.definition import (
+    AFFINE,
+    KERNEL_INVARIANCES,
+    Definition,
+)
 from repalign._measures.measure_type import score_pair
 from repalign._measures.products.cross import Singular, SingularValues
 from repalign._measures.products.inner import InDouble
@@ -66,9 +71,7 @@ def _on_kernels(
         score=score,
         higher_is_similar=True,
         range=(0.0, highest),
-        invariances={"linear": ORTHOGONAL | TRANSLATION, "rbf": SIMILARITY, "precomputed": TRANSLATION}[
-            kernel
-        ],
+        invariances=KERNEL_INVARIANCES[kernel],
         input_kind="gram" if kernel == "precomputed" else "features",
         footprint=None if kernel == "linear" else lambda n: (8 * n**2, 48 * n**2),
     )
@@ -110,9 +113,10 @@ def kernel_cca(
     0.9844
     """
     require(ridge > 0, f"ridge must be above 0, not {ridge}")
-    return _on_kernels(
+    general = _on_kernels(
         kernel, _Regularised(_spectrum(kernel, bandwidth), ridge), lambda found: found.largest, 1.0
     )
+    return replace(general, caution=forced_top_correlation) if kernel == "linear" else general
 
 
 def _information(correlations: Vector) -> float:

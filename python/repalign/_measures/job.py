@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from repalign._representation.columns import Mask
 from repalign._representation.features import FeatureView
@@ -50,9 +50,9 @@ class Prepared(Generic[T]):
     def paired_views(self) -> list[tuple[T, T]]:
         return [(self.views[i], self.views[j]) for i, j in self.pairs]
 
-    def by_pair(self, values: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
+    def by_pair(self, values: ArrayLike) -> NDArray[np.float64]:
         """From a number for each view, the two rows of numbers for the pairs' two sides."""
-        return np.asarray(values, dtype=np.float64)[np.stack([self.left, self.right])]
+        return np.asarray(values, dtype=np.float64).take((self.left, self.right), axis=-1)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from repalign._measures.cautions import high_cka_by_chance
+from repalign._measures.cautions import far_above_one, high_cka_by_chance, no_gram_matrix
 from repalign._measures.definition import (
+    KERNEL_INVARIANCES,
     ORTHOGONAL,
     PERMUTATION,
     SCALING,
     SIMILARITY,
     TRANSLATION,
+    Caution,
     Definition,
 )
 from repalign._measures.products.alignment import Alignment
@@ -24,6 +26,11 @@ from repalign._representation.kernels import Distances, KernelName, Linear, kern
 
 def _hsic_alignment(kernel: KernelName, bandwidth: float, debiased: bool) -> Alignment:
     return Alignment(kernel_view(kernel, bandwidth), "debiased" if debiased else "centred")
+
+
+def _implausible(inner: Inner) -> Caution:
+    misfit = no_gram_matrix(inner)
+    return misfit if misfit.pairs.any() else high_cka_by_chance("debiased=True")(inner)
 
 
 @declare("kernel", "Gretton et al. 2005; Song et al. 2012")
@@ -48,9 +55,7 @@ def hsic(
         score=lambda k: k.value / (k.rows * (k.rows - 3) if debiased else (k.rows - 1) ** 2),
         higher_is_similar=True,
         range=(-math.inf if debiased else 0.0, math.inf),
-        invariances={"linear": ORTHOGONAL | TRANSLATION, "rbf": SIMILARITY, "precomputed": TRANSLATION}[
-            kernel
-        ],
+        invariances=KERNEL_INVARIANCES[kernel],
         input_kind="gram" if kernel == "precomputed" else "features",
         min_rows=4 if debiased else 2,
         defined_for_constants=True,
@@ -81,7 +86,7 @@ def cka(
         invariances=SCALING | TRANSLATION if kernel == "precomputed" else SIMILARITY,
         input_kind="gram" if kernel == "precomputed" else "features",
         min_rows=4 if debiased else 2,
-        caution=None if debiased else high_cka_by_chance("debiased=True"),
+        caution=None if debiased else _implausible,
         undefined="the HSIC of one of them with itself is zero, as when its rows are all equally far apart "
         "or all but one are the same",
     )
@@ -106,6 +111,7 @@ def sampling_corrected_cka() -> Definition[Vector]:
         invariances=PERMUTATION | SCALING | TRANSLATION,
         min_rows=4,
         min_columns=2,
+        caution=far_above_one,
         undefined="the self term of one of them is not positive, as when its units are independent",
     )
 

@@ -22,8 +22,11 @@ def score_pair(
     x: RepresentationLike,
     y: RepresentationLike,
     paired_with: Sequence[Entry] = (),
+    names: tuple[str, str] = ("x", "y"),
 ) -> float:
-    rows, columns = ([Entry(as_input(value, name), name, name)] for name, value in [("x", x), ("y", y)])
+    rows, columns = (
+        [Entry(as_input(value, name), name, name)] for name, value in zip(names, (x, y), strict=True)
+    )
     if paired_with:
         check_paired([*rows, *columns, *paired_with])
     with ProgressBar(None) as bar:

@@ -98,6 +98,6 @@ def jensen_shannon() -> Definition[Divergence]:
         defined_for_constants=True,
         caution=lambda divergence: Caution(
             divergence.has_probabilities,
-            lambda _: "an input looks like probabilities, which get a second softmax; pass their logarithms",
+            lambda _: "an input looks like probabilities, which get a second softmax; pass the logits",
         ),
     )

@@ -16,6 +16,8 @@ from repalign._representation.columns import Mask, Statistics, Vector, require_v
 from repalign._representation.inputs import Input, UnusableError
 from repalign._runtime import Context, ProgressBar
 
+_MOST_TWO_VALUED = 0.1
+
 
 @dataclass
 class Outcome:
@@ -48,11 +50,13 @@ class Planner:
         outcomes = {}
         for key, definition in definitions.items():
             bar.subject = key
+            # A classifier that always predicts the same still agrees or disagrees with another.
+            keeps_constants = definition.defined_for_constants and (
+                not skip_constants or definition.input_kind == "logits"
+            )
             # Formulas may divide by zero or overflow. Whatever is not finite is reported as a failure.
             with np.errstate(all="ignore"):
-                outcomes[key] = self._score(
-                    key, definition, skip_constants or not definition.defined_for_constants
-                )
+                outcomes[key] = self._score(key, definition, not keeps_constants)
         return outcomes
 
     def cautions(self, outcomes: Mapping[str, Outcome]) -> list[str]:
@@ -139,7 +143,7 @@ def _needs_double(inputs: Sequence[Input], context: Context) -> list[bool]:
     terms repeat, and so do their errors."""
     return [
         item.data.array.itemsize > (2 if item.data.array.dtype.kind in "iu" else 4)
-        or columns.two_valued_share > 0.1
+        or columns.two_valued_share > _MOST_TWO_VALUED
         for item, columns in zip(inputs, Statistics().of(inputs, context), strict=True)
     ]
 

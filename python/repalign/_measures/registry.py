@@ -22,6 +22,8 @@ _EXAMPLE_INPUTS = """\
 >>> y = np.tanh(x[:, :4] + x[:, 4:])
 >>> """
 
+_OUTSIDE = ("deconfounded_cka", "gaussian_mutual_information", "kernel_mutual_information")
+
 _DEFINERS: dict[str, Callable[..., Definition[Any]]] = {}
 _CATALOG: dict[str, Measure] = {}
 
@@ -87,11 +89,13 @@ def measure(name: MeasureLike, /, **parameters: object) -> Measure:
     if isinstance(name, Measure) and not parameters:
         return name
     if not isinstance(name, str | Measure):
-        raise InputError(
-            f"a measure is a name or a Measure, not {name!r}; wrap a function in custom_measure()"
-        )
+        own_name = getattr(name, "__name__", None)
+        hint = f"pass {own_name!r}" if own_name in _CATALOG else "wrap a function in custom_measure()"
+        raise InputError(f"a measure is a name or a Measure, not {name!r}; {hint}")
     bare, settings = parse_spec(str(name))
     if bare not in _CATALOG:
+        require("," not in bare, f"{bare!r} is several names: give a list of them, or repeat -m")
+        require(bare not in _OUTSIDE, f"{bare} is outside the catalogue: call repalign.{bare} on one pair")
         raise InputError(unknown_name("measure", bare, _CATALOG))
     chosen = Measure(
         _CATALOG[bare]._declaration, tuple(bind(bare, _DEFINERS[bare], settings | parameters).items())

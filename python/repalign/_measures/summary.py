@@ -42,8 +42,7 @@ class _Uniformity(View[float]):
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[float]:
         points = Points("cosine" if self.normalize else "euclidean").of(inputs, context)
-        measured = [item.then(UnitRows()) if self.normalize else item for item in inputs]
-        rates = [2 * c.centred_norm * c.centred_norm for c in Statistics().of(measured, context)]
+        rates = [2 / own.scale / own.scale for own in points]
         return map(
             math.log, _native.mean_gaussian_potentials(context.runner, list(zip(points, rates, strict=True)))
         )

@@ -15,7 +15,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from repalign._errors import require
-from repalign._io.record import Heading, Record
+from repalign._io.record import Heading, Record, is_flat
 
 _MOST_MODELS = 4
 """More models than this on one side share a panel."""
@@ -105,7 +105,12 @@ def _new_axes(measures: int, downs: list[_Side], acrosses: list[_Side]) -> list[
 def _colours(record: Record, key: str) -> ScalarMappable:
     matrix = record.matrices[key]
     finite = matrix[np.isfinite(matrix)]
-    scale = Normalize(finite.min(), finite.max()) if finite.size else Normalize(0, 1)
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 1.0)
+    if finite.size and is_flat(finite):
+        # At full contrast, rounding would look like structure.
+        margin = abs(high) / 10 or 0.1
+        low, high = np.clip([low - margin, high + margin], *record.measures[key].range)
+    scale = Normalize(low, high)
     palette = colormaps["viridis" if record.measures[key].higher_is_similar else "viridis_r"]
     return ScalarMappable(scale, palette.with_extremes(bad="lightgrey"))
 
@@ -124,7 +129,11 @@ def _draw_panel(
         xs, ys = zip(*marks, strict=True)
         ax.scatter(xs, ys, s=size, facecolors="white", edgecolors="black", linewidths=0.7)
     # Labels are users' text: a dollar sign in one is not mathematics.
-    ax.set_title(key, fontsize=10, parse_math=False)
+    ax.set_title(
+        key if len(key) < 24 else key.replace(":", ":\n"),
+        fontsize=10 if len(key) < 18 else 8,
+        parse_math=False,
+    )
     _label(ax.yaxis, down, rotation=0)
     _label(ax.xaxis, across, rotation=90 if max(map(len, across.labels)) > 2 else 0)
 

@@ -11,7 +11,10 @@ from repalign._errors import InputError, require
 
 
 def as_matrix(value: object, name: str) -> NDArray[Any]:
-    array = as_real_array(value, name)
+    return flattened(as_real_array(value, name), name)
+
+
+def flattened(array: NDArray[Any], name: str) -> NDArray[Any]:
     require(array.ndim > 0, f"{name} is a single value, but a representation needs a row for each sample")
     require(array.size > 0, f"{name} has shape {array.shape}, but needs at least one row and one column")
     return array.reshape(len(array), math.prod(array.shape[1:]))

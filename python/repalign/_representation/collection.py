@@ -61,5 +61,6 @@ def _members(collection: object, argument: str) -> Iterator[tuple[str | None, ob
     else:
         kind = type(collection).__name__
         raise InputError(
-            f"{argument} must be a list or a mapping of representations, not {kind}; files go through load()"
+            f"{argument} must be a list or a mapping of representations, not {kind}; "
+            "files go through load(), and measures come third"
         )

@@ -20,6 +20,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 _CONSTANT_UNIT = 1e-6
 """A unit is constant when its deviation is at most this share of the median over the units that vary."""
 
+_NEGLIGIBLE = 1e-300
+"""Less than this counts as zero, because its reciprocal would overflow."""
+
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 
 
@@ -44,7 +47,8 @@ class ColumnStatistics:
 
     @cached_property
     def norm(self) -> float:
-        return math.hypot(self.centred_norm, math.sqrt(self.rows) * safe_norm(self.mean))
+        norm = math.hypot(self.centred_norm, math.sqrt(self.rows) * safe_norm(self.mean))
+        return norm if norm > _NEGLIGIBLE else 0.0
 
     @cached_property
     def live(self) -> Mask:
@@ -101,7 +105,7 @@ class Statistics(View[ColumnStatistics]):
                     item, f"{fault}: it has {value} at row {row}, column {column}", InputError
                 )
             mean, deviation, low, high = moments
-            varies = high - low > np.maximum(_ROUNDING * np.abs(mean), 1e-300)
+            varies = high - low > np.maximum(_ROUNDING * np.abs(mean), _NEGLIGIBLE)
             yield ColumnStatistics(item.shape[0], mean, np.where(varies, deviation, 0.0), low, high)
 
 

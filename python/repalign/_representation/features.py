@@ -17,6 +17,9 @@ from repalign._runtime import Context
 RTOL = 1e-6
 """By default, singular values under this share of the largest are zero."""
 
+_FAINTEST = 1e7
+"""Beside units this many times larger, float32 comes near to flushing a unit to zero."""
+
 
 @dataclass(frozen=True)
 class Derivation:
@@ -91,8 +94,7 @@ class Standardised(_FromCentred):
         norm = math.sqrt(columns.live.sum())
         scale = 1 / np.where(columns.live, columns.deviation * math.sqrt(columns.rows) * norm, np.inf)
         weights = scale * columns.centred_norm
-        # Beside far larger units, float32 would flush a faint one to zero.
-        derivation = Derivation(centred, weights, np.zeros_like(scale)) if weights.max() < 1e7 else None
+        derivation = Derivation(centred, weights, np.zeros_like(scale)) if weights.max() < _FAINTEST else None
         return Features(rows.affine_columns(columns.mean, scale), norm, derivation)
 
 

@@ -1,13 +1,13 @@
 """Views of an input as points in space: distances between its rows, and their nearest neighbours."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from repalign import _native
 from repalign._representation.columns import Rows, Statistics, require_variation
-from repalign._representation.inputs import Input, View, standing_for
-from repalign._representation.steps import StandardizeRows, UnitRows
+from repalign._representation.inputs import Input, UnusableError, View
+from repalign._representation.steps import without_direction
 from repalign._runtime import Context
 
 Metric: TypeAlias = Literal["cosine", "euclidean"]
@@ -21,14 +21,23 @@ class Points(View[_native.Points]):
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Points]:
         if self.metric != "euclidean":
-            step = UnitRows() if self.metric == "cosine" else StandardizeRows()
-            directions = [item.then(step) for item in inputs]
-            with standing_for(directions, inputs):
-                require_variation(directions, context, "has rows that all point the same way")
-                return Points().of(directions, context)
+            return self._directions(inputs, context)
         require_variation(inputs, context, "is constant")
         prepared = zip(Rows().of(inputs, context), Statistics().of(inputs, context), strict=True)
         return _native.points(context.runner, [(rows, c.mean, 1 / c.centred_norm) for rows, c in prepared])
+
+    def _directions(self, inputs: Sequence[Input], context: Context) -> Iterator[_native.Points]:
+        Statistics().of(inputs, context)
+        is_cosine = self.metric == "cosine"
+        found = _native.directions(context.runner, Rows().of(inputs, context), not is_cosine)
+        for item, points in zip(inputs, found, strict=True):
+            if points is None:
+                raise UnusableError(item, "has rows that all point the same way")
+            if isinstance(points, list):
+                raise without_direction(
+                    item, points, "is all zeros in" if is_cosine else "has one value throughout"
+                )
+            yield points
 
 
 @dataclass(frozen=True)

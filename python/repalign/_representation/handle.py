@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
-from repalign._representation.arrays import as_matrix, row_index
+from repalign._representation.arrays import as_real_array, flattened, row_index
 from repalign._representation.inputs import Data, Input, Step
 from repalign._representation.steps import Preprocess, as_steps
 
@@ -51,7 +51,8 @@ def as_input(value: object, name: str, steps: tuple[Step, ...] = ()) -> Input:
     if isinstance(value, Representation):
         item = value._input
     else:
-        item = Input(Data(as_matrix(value, name), row_index(value)))
+        array = as_real_array(value, name)
+        item = Input(Data(flattened(array, name), row_index(value), array.ndim))
     for step in steps:
         step.check(item.shape, name)
     return item.then(*steps)

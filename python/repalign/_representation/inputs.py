@@ -21,10 +21,12 @@ class Data:
 
     array: NDArray[Any]
     index: Any | None = None
+    axes: int = 2
+    """How many it had before it was flattened."""
     views: dict[object, Any] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[type["Data"], tuple[object, ...]]:
-        return Data, (self.array, self.index)
+        return Data, (self.array, self.index, self.axes)
 
 
 class Step(ABC):

@@ -10,7 +10,7 @@ import numpy as np
 from repalign import _native
 from repalign._errors import InputError, require, unknown_name
 from repalign._representation.arrays import as_matrix, row_index
-from repalign._representation.columns import Mask, RowNorms, Rows, Statistics, require_variation
+from repalign._representation.columns import RowNorms, Rows, Statistics, require_variation
 from repalign._representation.features import RTOL, Spectrum
 from repalign._representation.inputs import Data, Input, Step, UnusableError
 from repalign._runtime import Context
@@ -48,38 +48,14 @@ class UnitRows(Step):
         for item, rows, norms in zip(
             inputs, Rows().of(inputs, context), RowNorms().of(inputs, context), strict=True
         ):
-            _refuse_rows(
-                item, norms < np.finfo(np.float64).tiny, "is all zeros in {}, which has no direction"
-            )
+            if blank := np.flatnonzero(norms < np.finfo(np.float64).tiny).tolist():
+                raise without_direction(item, blank, "is all zeros in")
             yield rows.affine_rows(np.zeros_like(norms), 1 / norms)
 
 
-@dataclass(frozen=True)
-class StandardizeRows(Step):
-    """Rows of zero mean and unit length, whose inner products are their correlations. It has no public
-    name."""
-
-    def apply(self, inputs: Sequence[Input], context: Context) -> Iterator[_native.Source]:
-        sources, widths = Rows().of(inputs, context), [item.shape[1] for item in inputs]
-        averages = [np.full(width, 1 / width) for width in widths]
-        means = _native.row_products(context.runner, list(zip(sources, averages, strict=True)))
-        centred = [
-            rows.affine_rows(mean, np.ones_like(mean)) for rows, mean in zip(sources, means, strict=True)
-        ]
-        for item, rows, mean, norms in zip(
-            inputs, sources, means, _native.row_norms(context.runner, centred), strict=True
-        ):
-            rounding = np.maximum(1e-13 * np.sqrt(rows.width) * np.abs(mean), np.finfo(np.float64).tiny)
-            _refuse_rows(
-                item, norms < rounding, "has one value throughout {}, which has no correlation with any"
-            )
-            yield rows.affine_rows(mean, 1 / norms)
-
-
-def _refuse_rows(item: Input, are_bad: Mask, reason: str) -> None:
-    if len(bad := np.flatnonzero(are_bad)):
-        others = f" (and {len(bad) - 1} more)" if len(bad) > 1 else ""
-        raise UnusableError(item, reason.format(f"row {bad[0]}{others}"))
+def without_direction(item: Input, rows: list[int], fault: str) -> UnusableError:
+    others = f" (and {len(rows) - 1} more)" if len(rows) > 1 else ""
+    return UnusableError(item, f"{fault} row {rows[0]}{others}, which has no direction")
 
 
 @dataclass(frozen=True)

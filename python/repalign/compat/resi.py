@@ -7,14 +7,16 @@
 1.0
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from repalign._errors import require
-from repalign._measures.measure_type import Measure
+from repalign._measures.definition import Definition
+from repalign._measures.measure_type import Declaration, Measure, score_pair
+from repalign._measures.products.inner import Swapped
 from repalign._measures.registry import measure
 from repalign._representation.arrays import as_real_array
 
@@ -31,7 +33,6 @@ class ResiMeasure:
     name: str
     measure: Measure
     _flattens_images: bool = False
-    _swaps_arguments: bool = False
 
     @property
     def larger_is_more_similar(self) -> bool:
@@ -67,7 +68,7 @@ class ResiMeasure:
         elif shape == "nchw" and not self._flattens_images:
             height, width = np.minimum(x.shape[2:], y.shape[2:])
             x, y = (_positions(images, height, width) for images in (x, y))
-        return self.measure(y, x) if self._swaps_arguments else self.measure(x, y)
+        return score_pair(self.name, self.measure._definition, x, y, names=("R", "Rp"))
 
 
 def _positions(images: NDArray[Any], height: int, width: int) -> NDArray[Any]:
@@ -92,6 +93,17 @@ def _window(place: int, pooled: int, length: int) -> slice:
     return slice(place * length // pooled, -(-(place + 1) * length // pooled))
 
 
+def _first_from_second() -> Definition[Any]:
+    forward = measure("linear_regression")._definition
+    return replace(forward, needs=Swapped(forward.needs))
+
+
+_REVERSED_REGRESSION = Measure(
+    Declaration(
+        "reversed_linear_regression", "spectral", "", "The R² of predicting x from y.", (), _first_from_second
+    )
+)
+
 ALL_MEASURES: dict[str, ResiMeasure] = {
     entry.name: entry
     for entry in [
@@ -104,7 +116,7 @@ ALL_MEASURES: dict[str, ResiMeasure] = {
         ResiMeasure("GeometryScore", measure("geometry_score")),
         ResiMeasure("IMDScore", measure("imd")),
         ResiMeasure("Gulp", measure("gulp", lam=0, squared=True)),
-        ResiMeasure("LinearRegression", measure("linear_regression"), _swaps_arguments=True),
+        ResiMeasure("LinearRegression", _REVERSED_REGRESSION),
         ResiMeasure("JaccardSimilarity", measure("jaccard")),
         ResiMeasure("RankSimilarity", measure("rank_similarity")),
         ResiMeasure("SecondOrderCosineSimilarity", measure("second_order_cosine")),

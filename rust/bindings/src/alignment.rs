@@ -60,6 +60,7 @@ pub fn align<'py>(
     pairs: Vec<Pair>,
     double: bool,
     route: Option<RouteChoice>,
+    needs_margins: bool,
 ) -> PyResult<(ByCentring<'py>, Vector<'py>, Vector<'py>, &'static str)> {
     let route = match route {
         None => Route::Cheaper,
@@ -74,7 +75,7 @@ pub fn align<'py>(
         py,
         "aligning",
         largest.saturating_mul(kernels.len() + pairs.len()),
-        move |task| alignment::align(&kernels, &pairs, precision(double), &route, task),
+        move |task| alignment::align(&kernels, &pairs, precision(double), &route, needs_margins, task),
     )?;
     let arrays = |products: InnerProducts| {
         [products.cross, products.own, products.error].map(|v| v.into_pyarray(py)).into()

@@ -75,7 +75,7 @@ pub fn projection_weighted_correlations(
     py: Python<'_>,
     runner: &Runner,
     items: Vec<(Cross, Cross)>,
-) -> PyResult<Vec<f64>> {
+) -> PyResult<Vec<(f64, f64)>> {
     runner.map(py, "canonical variates", items, |(bases, loadings), _| {
         cross::projection_weighted_correlation(&bases.0, &loadings.0)
     })

@@ -46,8 +46,8 @@ mod native {
     use crate::topology::{chebyshev_traces, loop_histograms, spanning_tree_weights, topology_divergences};
     #[pymodule_export]
     use crate::views::{
-        Points, asymmetries, column_moments, compact, points, residuals, row_norms, row_products, spectra,
-        sums_of_fourth_powers, whiten,
+        Points, asymmetries, column_moments, compact, directions, points, residuals, row_norms, row_products,
+        spectra, sums_of_fourth_powers, whiten,
     };
 
     #[pyfunction]

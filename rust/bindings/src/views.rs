@@ -3,6 +3,7 @@
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use repalign_core::directions::Unsuitable;
 use repalign_core::{self as core, moments, spectrum};
 
 use crate::array::{Source, to_vec};
@@ -19,6 +20,11 @@ pub struct Points(pub core::Points);
 
 #[pymethods]
 impl Points {
+    #[getter]
+    fn scale(&self) -> f64 {
+        self.0.scale()
+    }
+
     fn pick(&self, rows: Vec<usize>) -> PyResult<Self> {
         self.0.subset(rows).map(Self).map_err(to_python)
     }
@@ -114,4 +120,22 @@ pub fn points(
     runner.map(py, "reading", items, |(rows, mean, scale), task| {
         core::Points::new(rows, mean, scale, task).map(Points)
     })
+}
+
+#[pyfunction]
+pub fn directions(
+    py: Python<'_>,
+    runner: &Runner,
+    sources: Vec<Source>,
+    centres_rows: bool,
+) -> PyResult<Vec<Py<PyAny>>> {
+    let all = runner.map(py, "reading", sources, move |source, task| {
+        core::directions::directions(&source.0, centres_rows, task)
+    })?;
+    let convert = |found| match found {
+        Ok(points) => Points(points).into_py_any(py),
+        Err(Unsuitable::Blank(rows)) => rows.into_py_any(py),
+        Err(Unsuitable::Parallel) => Ok(py.None()),
+    };
+    all.into_iter().map(convert).collect()
 }

@@ -6,6 +6,7 @@
 
 pub mod alignment;
 pub mod cross;
+pub mod directions;
 pub mod distances;
 mod error;
 mod factor;

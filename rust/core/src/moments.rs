@@ -9,7 +9,7 @@ use crate::{Result, Source, Task, Tile};
 const LARGEST: f64 = 1e290;
 
 /// Columns summed together: their running sums must stay in the cache.
-const STRIP: usize = 512;
+const STRIP: usize = 256;
 
 /// One entry a column.
 pub struct Moments {
@@ -134,18 +134,40 @@ impl Sums {
     }
 
     fn add_rows(&mut self, values: &[f64], origin: &[f64]) {
+        const WIDE: usize = 16;
         vectorized!({
-            for row in values.chunks_exact(origin.len()) {
-                let sums = self.linear.iter_mut().zip(&mut self.squared);
-                for (((linear, squared), value), origin) in sums.zip(row).zip(origin) {
-                    *linear += value - origin;
-                    *squared += (value - origin) * (value - origin);
-                }
-                for ((min, max), &value) in self.min.iter_mut().zip(&mut self.max).zip(row) {
-                    *min = if value < *min { value } else { *min };
-                    *max = if value > *max { value } else { *max };
-                }
+            let whole = origin.len() / WIDE * WIDE;
+            for first in (0..whole).step_by(WIDE) {
+                self.add_columns::<WIDE>(first, values, origin);
+            }
+            for first in whole..origin.len() {
+                self.add_columns::<1>(first, values, origin);
             }
         });
+    }
+
+    /// The totals of these few columns stay in registers from one row to the next.
+    #[inline(always)]
+    fn add_columns<const N: usize>(&mut self, first: usize, values: &[f64], origin: &[f64]) {
+        let part = |all: &[f64]| *all[first..].first_chunk::<N>().expect("the columns are there");
+        let (mut linear, mut squared, mut min, mut max) =
+            (part(&self.linear), part(&self.squared), part(&self.min), part(&self.max));
+        let (width, origin) = (origin.len(), part(origin));
+        let mut start = 0;
+        while start < values.len() {
+            let row = part(&values[start..]);
+            for lane in 0..N {
+                let offset = row[lane] - origin[lane];
+                linear[lane] += offset;
+                squared[lane] += offset * offset;
+                min[lane] = simd::lesser(row[lane], min[lane]);
+                max[lane] = simd::greater(row[lane], max[lane]);
+            }
+            start += width;
+        }
+        self.linear[first..][..N].copy_from_slice(&linear);
+        self.squared[first..][..N].copy_from_slice(&squared);
+        self.min[first..][..N].copy_from_slice(&min);
+        self.max[first..][..N].copy_from_slice(&max);
     }
 }

@@ -26,9 +26,23 @@ impl Points {
     /// Distances are reported in the units of the scaled rows, which should have about unit norm together.
     pub fn new(rows: Source, mean: Vec<f64>, scale: f64, task: &Task) -> Result<Self> {
         require(mean.len() == rows.width(), "there must be one mean for each column")?;
-        let centred = rows.affine_columns(mean, vec![scale; rows.width()])?;
-        let squared_norms = centred.map_rows(task, |row| simd::dot(row, row))?.into();
-        Ok(Self { rows, centred, scale, squared_norms, stored: None })
+        let norms = task.map(rows.bands(), |band, _| {
+            Ok(rows.sum_rows(band.rows, |values, columns| {
+                simd::squared_distance(values, &mean[columns.clone()], scale)
+            }))
+        })?;
+        Self::around(rows, mean, scale, norms.concat())
+    }
+
+    /// From the squared distances of the rows to any centre, after scaling.
+    pub(crate) fn around(
+        rows: Source,
+        centre: Vec<f64>,
+        scale: f64,
+        squared_norms: Vec<f64>,
+    ) -> Result<Self> {
+        let centred = rows.affine_columns(centre, vec![scale; rows.width()])?;
+        Ok(Self { rows, centred, scale, squared_norms: squared_norms.into(), stored: None })
     }
 
     pub(crate) fn count(&self) -> usize {
@@ -39,7 +53,7 @@ impl Points {
         self.rows.width()
     }
 
-    pub(crate) fn scale(&self) -> f64 {
+    pub fn scale(&self) -> f64 {
         self.scale
     }
 

@@ -39,7 +39,7 @@ pub fn use_instruction_set(name: &str) -> bool {
 /// Compiles a block for each instruction set. What it calls must be inlined to benefit.
 macro_rules! vectorized {
     ($body:block) => {
-        $crate::simd::arch().dispatch(
+        $crate::simd::dispatch(
             #[inline(always)]
             || $body,
         )
@@ -47,16 +47,41 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
+/// The bound matters: a closure that is not inferred as `FnOnce` is called through a shim that may not be inlined.
+#[inline(always)]
+pub(crate) fn dispatch<R>(work: impl FnOnce() -> R) -> R {
+    arch().dispatch(work)
+}
+
+/// Asks for cache lines ahead of their use. A place past the end of a slice does no harm.
+#[derive(Clone, Copy)]
+pub(crate) struct Prefetcher {
+    #[cfg(target_arch = "x86_64")]
+    sse: pulp::core_arch::x86::Sse,
+}
+
+impl Prefetcher {
+    pub fn new() -> Self {
+        Self {
+            #[cfg(target_arch = "x86_64")]
+            sse: pulp::core_arch::x86::Sse::try_new().expect("every x86-64 processor has SSE"),
+        }
+    }
+
+    /// `LEVEL` is 3 for the first-level cache, and 2 for the second.
+    #[inline(always)]
+    pub fn fetch<const LEVEL: i32, T>(self, values: &[T], place: usize) {
+        let _address = values.as_ptr().wrapping_add(place).cast::<i8>();
+        #[cfg(target_arch = "x86_64")]
+        self.sse._mm_prefetch::<LEVEL>(_address);
+    }
+}
+
 /// Independent partial sums, enough to fill the widest registers twice.
 const LANES: usize = 16;
 
 /// Adding this rounds to an integer and leaves it in the low bits.
 const ROUNDER: f64 = 1.5 * (1u64 << 52) as f64;
-
-#[inline(always)]
-fn sum_of_terms(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
-    fold_terms(a, b, term, 0.0, |total, term| total + term)
-}
 
 #[inline(always)]
 fn fold_terms(
@@ -75,29 +100,44 @@ fn fold_terms(
         }
     }
     let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| term(a, b)).fold(neutral, &combine);
-    combine(rest, lanes.into_iter().fold(neutral, &combine))
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] = combine(lanes[lane], lanes[lane + half]);
+        }
+    }
+    combine(rest, lanes[0])
+}
+
+/// Σ `term`(aᵢ, bᵢ).
+pub(crate) fn sum_of(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
+    vectorized!({ fold_terms(a, b, term, 0.0, |total, term| total + term) })
 }
 
 pub(crate) fn sum(values: &[f64]) -> f64 {
-    vectorized!({ sum_of_terms(values, values, |value, _| value) })
+    sum_of(values, values, |value, _| value)
 }
 
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    vectorized!({ sum_of_terms(a, b, |a, b| a * b) })
+    sum_of(a, b, |a, b| a * b)
 }
 
 /// ‖(a − b)·scale‖², subtracting first so that equal values give exactly zero.
 pub(crate) fn squared_distance(a: &[f64], b: &[f64], scale: f64) -> f64 {
-    vectorized!({ sum_of_terms(a, b, |a, b| ((a - b) * scale).powi(2)) })
+    sum_of(a, b, |a, b| ((a - b) * scale).powi(2))
 }
 
 /// The Euclidean norm, even where the squares would overflow or vanish.
 pub(crate) fn norm(values: &[f64]) -> f64 {
-    let squared = dot(values, values);
+    norm_about(values, 0.0)
+}
+
+/// The `norm` of the values less `shift`.
+pub(crate) fn norm_about(values: &[f64], shift: f64) -> f64 {
+    let squared = sum_of(values, values, |value, _| (value - shift).powi(2));
     if (1e-280..1e280).contains(&squared) {
         return squared.sqrt();
     }
-    values.iter().fold(0.0, |norm, &value| value.hypot(norm))
+    values.iter().fold(0.0, |norm, &value| (value - shift).hypot(norm))
 }
 
 /// Σ `term`(aᵢ, bᵢ)·weightsᵢ.

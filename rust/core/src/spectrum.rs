@@ -86,7 +86,8 @@ pub fn kernel_spectrum(kernel: &Kernel, rtol: f64, task: &Task) -> Result<(Optio
     let Eigen { values, mut vectors } = Eigen::of(&matrix)?;
     let lowest = values[size - 1] / values[0].max(-values[size - 1]).max(f64::MIN_POSITIVE);
     let mut values: Vec<f64> = values.iter().map(|value| value.max(0.0).sqrt()).collect();
-    values.truncate(rank(&values, rtol));
+    // Rounding raises some eigenvalues as far as it lowers others.
+    values.truncate(rank(&values, rtol.max((-2.0 * lowest).max(0.0).sqrt())));
     vectors.keep_rows(values.len());
     let basis = (!values.is_empty()).then(|| Source::from_matrix(vectors.transposed(), Precision::Double));
     Ok((basis.map(|basis| Spectrum { values, basis }), lowest))

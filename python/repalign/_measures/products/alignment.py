@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from repalign import _native
-from repalign._measures.job import Job, Product
+from repalign._measures.job import Job, Prepared, Product
 from repalign._measures.products.inner import Inner, InnerProduct
 from repalign._measures.products.reduction import SquaredNorm
 from repalign._representation.columns import Vector
@@ -17,38 +17,43 @@ from repalign._runtime import Route
 
 
 @dataclass(frozen=True)
-class _EveryCentring(Product[dict[str, Inner]]):
-    """One run of the engine serves every way of centring the kernels."""
+class _Run:
+    """What one run of the engine gives, which serves every way of centring the kernels."""
 
+    prepared: Prepared[Kernel]
+    by_centring: dict[str, tuple[Vector, Vector, Vector]]
+    trace: Vector
+    mean: Vector
+
+    def inner(self, centring: str, rows: Vector) -> Inner:
+        cross, own, error = self.by_centring[centring]
+        scale, width = zip(*((kernel.scale, kernel.width) for kernel in self.prepared.views), strict=True)
+        *sides, errors = self.prepared.by_pair([own, scale, width, self.trace, self.mean, error])
+        own, scales, widths, trace, mean = sides
+        return Inner(cross, own, scales, widths, trace, mean, rows, np.maximum(*errors))
+
+
+@dataclass(frozen=True)
+class _Engine(Product[_Run]):
     kernel: View[Kernel]
     right_kernel: View[Kernel] | None
+    needs_margins: bool
 
-    def compute(self, job: Job) -> dict[str, Inner]:
-        prepared = job.prepare(self.kernel, self.right_kernel)
+    def compute(self, job: Job) -> _Run:
+        prepared, context = job.prepare(self.kernel, self.right_kernel), job.context
         kernels = [kernel.native for kernel in prepared.views]
         found, trace, mean, _ = _native.align(
-            job.context.runner, kernels, prepared.pairs, job.context.double, self._route(job)
+            context.runner, kernels, prepared.pairs, context.double, self._route(job), self.needs_margins
         )
-        scale = prepared.by_pair([kernel.scale for kernel in prepared.views])
-        width = prepared.by_pair([kernel.width for kernel in prepared.views])
-        return {
-            centring: Inner(
-                cross,
-                prepared.by_pair(own),
-                scale,
-                width,
-                prepared.by_pair(trace),
-                prepared.by_pair(mean),
-                job.rows,
-                prepared.by_pair(error).max(axis=0),
-            )
-            for centring, (cross, own, error) in found.items()
-        }
+        # Features have unit norm.
+        return _Run(prepared, found, trace if self.needs_margins else np.ones(len(kernels)), mean)
 
     def _route(self, job: Job) -> Route | list[float] | None:
         """Where other measures need the cross products anyway, their norms come free."""
         if not isinstance(self.kernel, Linear):
             return None
+        if not job.companions:
+            return job.context.route
         norms, distinct = SquaredNorm(self.kernel.features), job.left != job.right
         if job.context.route or self.right_kernel or not norms.has_company(job):
             return job.context.route
@@ -65,7 +70,10 @@ class Alignment(InnerProduct):
     """The right input's kernel, if it differs from the left's."""
 
     def compute(self, job: Job) -> Inner:
-        inner = job.get(_EveryCentring(self.kernel, self.right_kernel))[self.centring]
+        # Linear kernels that are to be centred come from centred features.
+        is_plain = isinstance(self.kernel, Linear) and self.centring in ("uncentred", "centred")
+        run = job.get(_Engine(self.kernel, self.right_kernel, needs_margins=not is_plain))
+        inner = run.inner("uncentred" if is_plain else self.centring, job.rows)
         doubtful = inner.is_doubtful(job.context.tolerance)
         if not job.context.double:
             return inner.redone(doubtful, job.in_double(), self)

@@ -8,6 +8,7 @@ import numpy as np
 from repalign import _native
 from repalign._measures.job import Job, Product
 from repalign._measures.products.alignment import Alignment
+from repalign._measures.products.inner import nears
 from repalign._representation.columns import Statistics, Vector
 from repalign._representation.features import Centred
 from repalign._representation.inputs import Input, View
@@ -41,7 +42,7 @@ class AcrossUnits(Product[Vector]):
         remainder = 1 - job.sides(_WithinUnits(), float) / inner.own
         sampled = np.where(remainder > _LEAST_REMAINDER, remainder * inner.width / (inner.width - 1), np.nan)
         cosine: Vector = inner.cosine / np.sqrt(sampled).prod(axis=0)
-        doubtful = 4 * inner.error > job.context.tolerance * remainder.min(axis=0)
+        doubtful = nears(inner.error, job.context.tolerance * remainder.min(axis=0))
         if doubtful.any() and not job.context.double:
             cosine[doubtful] = job.only(doubtful).in_double().get(self)
         return cosine

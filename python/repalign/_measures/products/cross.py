@@ -1,5 +1,6 @@
 """Products that come from the singular values and vectors of XᵀY."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -8,12 +9,14 @@ import numpy as np
 
 from repalign import _native
 from repalign._measures.job import Job, Product
-from repalign._measures.products.inner import Inner, InnerProduct
+from repalign._measures.products.inner import Inner, InnerProduct, nears
 from repalign._measures.products.reduction import Reduction
-from repalign._representation.columns import RowNorms, Vector
+from repalign._representation.columns import RowNorms, Vector, safe_norm
 from repalign._representation.features import Centred, Compact, FeatureView, Uncentred, Whitened
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context
+
+_MOST_UNEVEN = 4
 
 
 @dataclass(frozen=True)
@@ -99,10 +102,12 @@ class _Loadings(View[_native.Cross]):
 
 
 @dataclass(frozen=True)
-class _WeightedMean(Reduction[float]):
+class _WeightedMean(Reduction[tuple[float, float]]):
+    """And its error."""
+
     symmetric: ClassVar[bool] = False
 
-    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[float]:
+    def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[float, float]]:
         loadings = _Loadings(self.features).of([job.inputs[i] for i in job.left], job.context)
         return _native.projection_weighted_correlations(
             job.context.runner, list(zip(crosses, loadings, strict=True))
@@ -122,9 +127,10 @@ class ProjectionWeighted(Product[WeightedCorrelation]):
 
     def compute(self, job: Job) -> WeightedCorrelation:
         ranks = job.sides(self.basis, lambda side: side.width)
-        return WeightedCorrelation(
-            job.get(_WeightedMean(self.basis)) * np.sqrt(ranks.prod(axis=0)), ranks, job.rows
-        )
+        mean, error = np.transpose(job.get(_WeightedMean(self.basis))) * np.sqrt(ranks.prod(axis=0))
+        if not job.context.double and (doubtful := nears(error, job.context.tolerance)).any():
+            mean[doubtful] = job.only(doubtful).in_double().get(self).mean
+        return WeightedCorrelation(mean, ranks, job.rows)
 
     def parts(self) -> Iterator[Product[Any]]:
         yield _WeightedMean(self.basis)
@@ -163,4 +169,18 @@ class RotatedCosine(Product[RowCosines]):
 
     def compute(self, job: Job) -> RowCosines:
         total, count = np.transpose(job.get(self.cosines))
+        if (
+            not job.context.double
+            and (uneven := job.sides(RowNorms(), _unevenness).max(axis=0) > _MOST_UNEVEN).any()
+        ):
+            total[uneven] = job.only(uneven).in_double().get(self).total
         return RowCosines(total, count, job.rows)
+
+
+def _unevenness(lengths: Vector) -> float:
+    """Rounding in the rotation follows the long rows, but the short ones count as much in the mean."""
+    return (
+        safe_norm(lengths) / math.sqrt(len(lengths)) / np.quantile(lengths, 0.1).item()
+        if lengths.all()
+        else math.inf
+    )

@@ -18,6 +18,9 @@ from repalign._representation.kernels import Distances, Linear
 from repalign._representation.steps import Center
 from repalign._runtime import Context
 
+_CLOSE = 1e-6
+"""A squared difference under this share of the two squared norms has cancelled too many digits."""
+
 
 @dataclass(frozen=True)
 class KendallTau(Product[Vector]):
@@ -43,7 +46,7 @@ class FrobeniusDifference(Product[Vector]):
         spreads = (inner.own * weights**2).sum(axis=0)
         squared = spreads - 2 * inner.cross * weights.prod(axis=0) + entries * (means[0] - means[1]) ** 2
         squared[job.left == job.right] = 0.0
-        close = (squared < 1e-6 * (spreads + entries * (means**2).sum(axis=0))) & (job.left != job.right)
+        close = (squared < _CLOSE * (spreads + entries * (means**2).sum(axis=0))) & (job.left != job.right)
         if close.any():
             sides = zip(job.only(close).prepare(Points()).paired_views, *weights[:, close], strict=True)
             items = [(x, a, y, b) for (x, y), a, b in sides]

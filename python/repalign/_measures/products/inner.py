@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -18,6 +18,10 @@ _MARGIN = 4
 
 _HOPELESS = 1e-4
 """A relative error that even float64 can leave only when an input's own product is zero but for rounding."""
+
+
+def nears(error: Vector, tolerance: float | Vector) -> Mask:
+    return _MARGIN * error > tolerance
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,7 @@ class Inner:
 
     def is_doubtful(self, tolerance: float) -> Mask:
         is_blank = (self.scale == 0).any(axis=0)
-        doubtful: Mask = (_MARGIN * self.error > tolerance) & ~is_blank
-        return doubtful
+        return nears(self.error, tolerance) & ~is_blank
 
     def redone(self, chosen: Mask, job: Job, product: Product[Self]) -> Self:
         """These numbers, with the chosen pairs computed again by `job`."""
@@ -100,6 +103,16 @@ class InDouble(Product[E]):
 
     def parts(self) -> Iterator[Product[Any]]:
         yield self
+
+
+@dataclass(frozen=True)
+class Swapped(Product[E]):
+    """With each pair's two inputs the other way round."""
+
+    product: Product[E]
+
+    def compute(self, job: Job) -> E:
+        return replace(job, left=job.right, right=job.left).get(self.product)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ pub(super) fn collect(
     features: &[&Source],
     pairs: &[Pair],
     known: Option<&[f64]>,
+    needs_margins: bool,
     precision: Precision,
     task: &Task,
 ) -> Result<Collected> {
@@ -16,7 +17,8 @@ pub(super) fn collect(
         own.chain(pairs.iter().copied().filter(|(i, j)| i != j && known.is_none())).collect();
     let features = pack_for_pairs(features, &products, precision, &task.part(0.05))?;
     let share = features.len() as f64 / (features.len() + 2 * pairs.len()) as f64;
-    let margins = task.part(share).map(&features, |source, task| margins(source, precision, task))?;
+    let margins =
+        task.part(share).map(&features, |source, task| margins(source, needs_margins, precision, task))?;
     let off_diagonal = task.map(pairs.iter().enumerate(), |(pair, &(i, j)), task| {
         if i == j {
             return Ok(margins[i].squares);
@@ -30,14 +32,21 @@ pub(super) fn collect(
     Ok((margins, off_diagonal))
 }
 
-fn margins(source: &Source, precision: Precision, task: &Task) -> Result<Margins> {
-    let total = sum_of_rows(source, &task.part(0.05))?;
-    let rows = source.map_rows(&task.part(0.05), |row| {
+fn margins(source: &Source, are_needed: bool, precision: Precision, task: &Task) -> Result<Margins> {
+    let whole = Product::gram(source, Space::Feature, precision).squared_norm(&task.part(0.9))?;
+    if !are_needed {
+        return Ok(Margins {
+            squares: whole,
+            diagonal: vec![0.0; source.height()],
+            row_sums: vec![0.0; source.height()],
+        });
+    }
+    let total = sum_of_rows(source, &task.part(0.5))?;
+    let rows = source.map_rows(task, |row| {
         let diagonal = simd::dot(row, row);
         (diagonal, simd::dot(row, &total) - diagonal)
     })?;
     let (diagonal, row_sums): (Vec<f64>, _) = rows.into_iter().unzip();
-    let whole = Product::gram(source, Space::Feature, precision).squared_norm(task)?;
     Ok(Margins { squares: whole - simd::dot(&diagonal, &diagonal), diagonal, row_sums })
 }
 

@@ -57,11 +57,13 @@ pub enum Route {
     Known(Vec<f64>),
 }
 
+/// Without `needs_margins`, only `uncentred` means anything, which saves two passes over each input.
 pub fn align(
     kernels: &[Kernel],
     pairs: &[Pair],
     precision: Precision,
     route: &Route,
+    needs_margins: bool,
     task: &Task,
 ) -> Result<Alignment> {
     let rows = crate::shared_rows(kernels.iter().map(Kernel::size))?;
@@ -73,7 +75,9 @@ pub fn align(
     };
     let (margins, off_diagonal) = match (route, features) {
         (Space::Sample, _) => sample_route::collect(kernels, pairs, precision, task)?,
-        (Space::Feature, Some(features)) => feature_route::collect(&features, pairs, known, precision, task)?,
+        (Space::Feature, Some(features)) => {
+            feature_route::collect(&features, pairs, known, needs_margins, precision, task)?
+        }
         (Space::Feature, None) => return Err(Error::Shape("only linear kernels have features")),
     };
 

@@ -5,15 +5,16 @@
 
 use std::f64::consts::PI;
 
+use pulp::{Simd, WithSimd};
+
 use super::Matrix;
 use super::band::reduce_to_band;
-use crate::scratch::with_buffer;
-use crate::simd::{self, vectorized};
+use crate::simd;
 
 /// Between nodes, in log t. The rule's relative error is exp(−π²/STEP), or 3e-9.
 const STEP: f64 = 0.5;
+/// A multiple of every vector width.
 const NODES: usize = 40;
-const LANES: usize = 8;
 
 /// For a matrix of unit norm. Below this, t² would not outweigh the rounding in the eigenvalues.
 const FIRST_NODE: f64 = 1e-7;
@@ -38,11 +39,7 @@ impl RootTrace {
         let trace = upper.values().iter().step_by(size + 1).sum();
         let band = if size < 400 { 16 } else { 32 };
         reduce_to_band(&mut upper, band);
-        let log_determinants = (0..NODES / LANES)
-            .flat_map(|group| {
-                log_determinants(&upper, band, std::array::from_fn(|lane| node(group * LANES + lane)))
-            })
-            .collect();
+        let log_determinants = simd::arch().dispatch(LogDeterminants { upper: &upper, band });
         Self { scale: norm.sqrt(), trace, size, log_determinants }
     }
 
@@ -75,59 +72,60 @@ impl RootTrace {
     }
 }
 
-/// log det(I + A/t²) for several t at once, by LDLᵀ on a window of rows that slides down the band.
-fn log_determinants(upper: &Matrix, band: usize, nodes: [f64; LANES]) -> [f64; LANES] {
-    let (size, span) = (upper.width(), band + 1);
-    let weights = nodes.map(|t| 1.0 / (t * t));
-    with_buffer(span * span, |window: &mut [[f64; LANES]]| {
-        vectorized!({
-            let (mut logs, mut product) = ([0.0; LANES], [1.0; LANES]);
-            let mut pivot_row = vec![[0.0; LANES]; span];
+/// log det(I + A/t²) at each node, by LDLᵀ on a window of rows that slides down the band. A lane holds a node.
+struct LogDeterminants<'a> {
+    upper: &'a Matrix,
+    band: usize,
+}
+
+impl WithSimd for LogDeterminants<'_> {
+    type Output = Vec<f64>;
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) -> Vec<f64> {
+        let (size, span) = (self.upper.width(), self.band + 1);
+        let (zero, one) = (simd.splat_f64s(0.0), simd.splat_f64s(1.0));
+        let (mut window, mut pivot_row, mut logs) =
+            (vec![zero; span * span], vec![zero; span], vec![0.0; NODES]);
+        let weights: Vec<f64> = (0..NODES).map(|place| node(place).powi(-2)).collect();
+        for (&weights, logs) in S::as_simd_f64s(&weights).0.iter().zip(logs.chunks_mut(S::F64_LANES)) {
+            let mut product = one;
             for entering in 0..size + span {
-                let slot = entering % span;
-                if entering >= span {
-                    pivot_row.copy_from_slice(&window[slot * span..][..span]);
-                }
-                let own = &mut window[slot * span..][..span];
-                own.fill([0.0; LANES]);
+                // Each row starts at its diagonal. The entering one takes the place of the pivot's.
+                let (before, rest) = window.split_at_mut(entering % span * span);
+                let (own, after) = rest.split_at_mut(span);
+                pivot_row.copy_from_slice(own);
+                own.fill(zero);
                 if entering < size {
-                    own.iter_mut()
-                        .zip(&upper.row(entering)[entering..])
-                        .for_each(|(out, &entry)| *out = times(weights, [entry; LANES]));
-                    own[0].iter_mut().for_each(|entry| *entry += 1.0);
+                    for (out, &entry) in own.iter_mut().zip(&self.upper.row(entering)[entering..]) {
+                        *out = simd.mul_f64s(weights, simd.splat_f64s(entry));
+                    }
+                    own[0] = simd.add_f64s(own[0], one);
                 }
-                if entering >= span {
-                    eliminate(window, &pivot_row, slot);
-                    product = times(product, pivot_row[0]);
-                    // No pivot is over 1e15, so sixteen of them cannot overflow.
-                    if entering % 16 == 0 || entering + 1 == size + span {
-                        logs.iter_mut().zip(product).for_each(|(log, product)| *log += product.ln());
-                        product = [1.0; LANES];
+                if entering < span {
+                    continue;
+                }
+                let inverse = simd.div_f64s(simd.neg_f64s(one), pivot_row[0]);
+                for (offset, row) in
+                    (1..).zip(after.chunks_exact_mut(span).chain(before.chunks_exact_mut(span)))
+                {
+                    let factor = simd.mul_f64s(pivot_row[offset], inverse);
+                    for (entry, &other) in row.iter_mut().zip(&pivot_row[offset..]) {
+                        *entry = simd.mul_add_e_f64s(factor, other, *entry);
                     }
                 }
+                product = simd.mul_f64s(product, pivot_row[0]);
+                // No pivot is over 1e15, so sixteen of them cannot overflow.
+                if entering % 16 == 0 || entering + 1 == size + span {
+                    let products = [std::mem::replace(&mut product, one)];
+                    logs.iter_mut()
+                        .zip(bytemuck::cast_slice::<_, f64>(&products))
+                        .for_each(|(log, own)| *log += own.ln());
+                }
             }
-            logs
-        })
-    })
-}
-
-/// Subtracts the pivot's row from those after it. Each row starts at its diagonal.
-#[inline(always)]
-fn eliminate(window: &mut [[f64; LANES]], pivot_row: &[[f64; LANES]], slot: usize) {
-    let (span, inverse) = (pivot_row.len(), pivot_row[0].map(f64::recip));
-    let (before, after) = window.split_at_mut((slot + 1) * span);
-    for (offset, row) in (1..span).zip(after.chunks_exact_mut(span).chain(before.chunks_exact_mut(span))) {
-        let factor = times(pivot_row[offset], inverse);
-        for (entry, &other) in row.iter_mut().zip(&pivot_row[offset..]) {
-            let change = times(factor, other);
-            *entry = std::array::from_fn(|lane| entry[lane] - change[lane]);
         }
+        logs
     }
-}
-
-#[inline(always)]
-fn times(a: [f64; LANES], b: [f64; LANES]) -> [f64; LANES] {
-    std::array::from_fn(|lane| a[lane] * b[lane])
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use pulp::{Simd, WithSimd};
 
 use super::panels::Panel;
-use crate::simd;
+use crate::simd::{self, Prefetcher};
 use crate::tile::{even_spans, spans};
 
 /// The most terms that are added in a row before the sum moves to float64. Rounding error grows with this.
@@ -12,6 +12,8 @@ pub(crate) const CHAIN: usize = 384;
 
 /// How much of the right-hand panel stays in the second-level cache while the left-hand one goes by.
 const CACHED_BYTES: usize = 480 << 10;
+
+const TERMS_AHEAD: usize = 8;
 
 /// A type that products are taken in.
 pub(crate) trait Real: Pod + Into<f64> + Send + Sync {
@@ -93,6 +95,7 @@ impl<T: Real> Multiplication<'_, T> {
     #[inline(always)]
     fn in_blocks<S: Simd, const ROWS: usize>(mut self, simd: S) {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+        let ahead = Prefetcher::new();
         let groups = self.right.count.div_ceil(3 * lanes);
         let blocks = (self.right.count * self.right.depth * size_of::<T>()).div_ceil(CACHED_BYTES);
         for block in spans(0..self.right.count, groups.div_ceil(blocks) * 3 * lanes) {
@@ -101,12 +104,14 @@ impl<T: Real> Multiplication<'_, T> {
                 for chain in even_spans(self.left.depth, CHAIN) {
                     for columns in spans(block.clone(), 3 * lanes) {
                         for row in strip.clone().step_by(ROWS) {
-                            let place = (row, columns.start, chain.start, chain.len());
-                            match columns.len().div_ceil(lanes) {
-                                _ if self.is_upper && row >= columns.end => {}
-                                1 => self.in_registers::<S, ROWS, 1>(simd, place),
-                                2 => self.in_registers::<S, ROWS, 2>(simd, place),
-                                _ => self.in_registers::<S, ROWS, 3>(simd, place),
+                            let first =
+                                columns.start.max(if self.is_upper { row / lanes * lanes } else { 0 });
+                            let place = (row, first, chain.start, chain.len());
+                            match columns.end.saturating_sub(first).div_ceil(lanes) {
+                                0 => {}
+                                1 => self.in_registers::<S, ROWS, 1>(simd, ahead, place),
+                                2 => self.in_registers::<S, ROWS, 2>(simd, ahead, place),
+                                _ => self.in_registers::<S, ROWS, 3>(simd, ahead, place),
                             }
                         }
                     }
@@ -116,50 +121,65 @@ impl<T: Real> Multiplication<'_, T> {
     }
 
     #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "counted loops unroll, which keeps the sums in registers")]
     fn in_registers<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
+        ahead: Prefetcher,
         (row, column, first, terms): (usize, usize, usize, usize),
     ) {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        let lines = |panel: &Panel<'_, T>, vector: usize| panel.offset(vector, first);
-        let of_right = |place: usize| {
-            let start = lines(&self.right, column + place.min(VECTORS - 1) * lanes);
-            self.right.values[start..][..terms * T::LINE].chunks_exact(T::LINE)
-        };
-        let of_left = self.left.values[lines(&self.left, row)..][..terms * T::LINE].chunks_exact(T::LINE);
+        let of_left = self.left.lines(row, first, terms);
+        let mut of_right = [of_left; VECTORS];
+        for j in 0..VECTORS {
+            of_right[j] = self.right.lines(column + j * lanes, first, terms);
+        }
+        for i in 0..ROWS {
+            for line in (0..VECTORS * lanes).step_by(f64::LINE) {
+                ahead.fetch::<2, _>(self.out, (row + i) * self.stride + column + line);
+            }
+        }
 
         let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
-        for (((factors, a), b), c) in of_left.zip(of_right(0)).zip(of_right(1)).zip(of_right(2)) {
-            let load = |line: &[T]| bytemuck::pod_read_unaligned(bytemuck::cast_slice(&line[..lanes]));
-            let vectors: [T::Vector<S>; 3] = [load(a), load(b), load(c)];
+        let next_strip = self.left.strip_lines();
+        for term in 0..terms {
+            ahead.fetch::<2, _>(of_left, term + next_strip);
+            let factor = |i: usize| read(&of_left[term][i * size_of::<T>()..]);
+            let mut vectors = [T::Vector::<S>::zeroed(); VECTORS];
+            for j in 0..VECTORS {
+                ahead.fetch::<3, _>(of_right[j], term + TERMS_AHEAD);
+                vectors[j] = read(&of_right[j][term]);
+            }
             for i in 0..ROWS {
                 for j in 0..VECTORS {
-                    sums[i][j] = T::add_scaled(simd, sums[i][j], factors[i], vectors[j]);
+                    sums[i][j] = T::add_scaled(simd, sums[i][j], factor(i), vectors[j]);
                 }
             }
         }
 
-        let (adds, width) = (self.adds || first > 0, (VECTORS * lanes).min(self.right.count - column));
-        let finished = sums;
-        for (row, sums) in (row..self.left.count).zip(&finished) {
-            let (out, sums) =
-                (&mut self.out[row * self.stride + column..], bytemuck::cast_slice::<_, T>(sums));
-            // The common case has a fixed length, and so needs no loop.
-            if width == sums.len() {
-                store(&mut out[..sums.len()], sums, adds)
-            } else {
-                store(&mut out[..width], sums, adds)
+        // One loop with a mask both adds and replaces. As two, the second does not get vectorised.
+        let kept = std::hint::black_box(if self.adds || first > 0 { u64::MAX } else { 0 });
+        let width = self.right.count - column;
+        for i in 0..ROWS {
+            if row + i < self.left.count {
+                let (out, finished) = (&mut self.out[(row + i) * self.stride + column..], sums[i]);
+                // The common case has a fixed length, and so needs no loop.
+                if width >= VECTORS * lanes {
+                    store::<T>(&mut out[..VECTORS * lanes], bytemuck::cast_slice(&finished), kept);
+                } else {
+                    store::<T>(&mut out[..width], bytemuck::cast_slice(&{ finished }), kept);
+                }
             }
         }
     }
 }
 
 #[inline(always)]
-fn store<T: Real>(out: &mut [f64], sums: &[T], adds: bool) {
-    if adds {
-        out.iter_mut().zip(sums).for_each(|(out, &sum)| *out += sum.into());
-    } else {
-        out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = sum.into());
-    }
+fn store<T: Real>(out: &mut [f64], sums: &[T], kept: u64) {
+    out.iter_mut().zip(sums).for_each(|(out, &sum)| *out = f64::from_bits(out.to_bits() & kept) + sum.into());
+}
+
+#[inline(always)]
+fn read<V: Pod>(bytes: &[u8]) -> V {
+    bytemuck::pod_read_unaligned(&bytes[..size_of::<V>()])
 }

@@ -20,7 +20,7 @@ const VECTORS_PER_TASK: usize = 256;
 #[derive(Clone, Copy)]
 pub(super) struct Panel<'a, T> {
     /// A line longer than its strips, so that a read can start anywhere in a line.
-    pub values: &'a [T],
+    values: &'a [T],
     pub count: usize,
     pub depth: usize,
     strip_len: usize,
@@ -35,9 +35,20 @@ fn panel_len<T: Real>(count: usize, depth: usize) -> usize {
     count.div_ceil(T::LINE) * strip_len::<T>(depth)
 }
 
-impl<T: Real> Panel<'_, T> {
+impl<'a, T: Real> Panel<'a, T> {
+    /// For each of some terms, a line's worth of bytes that starts at this vector.
     #[inline(always)]
-    pub fn offset(&self, vector: usize, term: usize) -> usize {
+    pub fn lines(&self, vector: usize, first: usize, terms: usize) -> &'a [[u8; 64]] {
+        &bytemuck::cast_slice(&self.values[self.offset(vector, first)..]).as_chunks().0[..terms]
+    }
+
+    #[inline(always)]
+    pub fn strip_lines(&self) -> usize {
+        self.strip_len / T::LINE
+    }
+
+    #[inline(always)]
+    fn offset(&self, vector: usize, term: usize) -> usize {
         vector / T::LINE * self.strip_len + term * T::LINE + vector % T::LINE
     }
 

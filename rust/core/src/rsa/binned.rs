@@ -77,11 +77,16 @@ fn count(bins: &[u16], task: &Task) -> Result<Vec<f64>> {
 /// How far a correlation may move if the order is lost among distances within `reach` bins of each other.
 ///
 /// Scrambling groups that each hold a share g of the pairs changes the ranks' variance by the mean of g², and
-/// adds noise of that variance, which averages out over the pairs.
+/// adds noise of that variance, which averages out over the pairs. A clump, as from a tight cluster of rows, can
+/// cost g² by itself, since the other input may spread it out in the same order.
 fn disturbance(counts: &[f64], reach: usize, rows: usize) -> f64 {
     let pairs = (rows * (rows - 1) / 2) as f64;
+    let shares: Vec<f64> = counts.iter().map(|count| count / pairs).collect();
     let around =
-        |bin: usize| counts[bin.saturating_sub(reach)..BINS.min(bin + reach + 1)].iter().sum::<f64>();
-    let variance: f64 = (0..BINS).map(|bin| counts[bin] / pairs * (around(bin) / pairs).powi(2)).sum();
-    variance + (variance / pairs).sqrt()
+        |bin: usize| shares[bin.saturating_sub(reach)..BINS.min(bin + reach + 1)].iter().sum::<f64>();
+    let variance: f64 = (0..BINS).map(|bin| shares[bin] * around(bin).powi(2)).sum();
+    // Clumps make neighbouring counts differ by more than chance does.
+    let clumps = simd::squared_distance(&shares[1..], &shares[..BINS - 1], 1.0) / 2.0 - 1.0 / pairs;
+    let fullest = shares.iter().copied().fold(0.0, f64::max);
+    variance + (variance / pairs).sqrt() + clumps.max(0.0) + fullest * fullest
 }

@@ -8,8 +8,10 @@ use half::{bf16, f16};
 
 use super::{Blocks, Source};
 use crate::linalg::Matrix;
-use crate::simd::vectorized;
+use crate::simd::{Prefetcher, vectorized};
 use crate::{Precision, Tile};
+
+const PREFETCHED_BYTES: usize = 4096;
 
 /// The types that can be read in place, in the machine's byte order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +99,16 @@ impl Array {
         let value = |bytes: &[u8]| widen(bytemuck::pod_read_unaligned(bytes));
         let rows = tile.rows.clone().zip(out.chunks_exact_mut(tile.width()));
         if self.strides.1 == size as isize {
+            let (ahead, next_tile) =
+                (Prefetcher::new(), self.strides.0.wrapping_mul(tile.rows.len() as isize));
             return vectorized!({
                 for (row, out) in rows {
-                    let stored = self.row_bytes(row, tile, size).chunks_exact(size_of::<T>());
+                    let bytes = self.row_bytes(row, tile, size);
+                    // Readers go down a strip of columns, which the processor cannot foresee in long rows.
+                    for line in (0..bytes.len().min(PREFETCHED_BYTES)).step_by(64) {
+                        ahead.fetch::<2, _>(bytes, line.wrapping_add_signed(next_tile));
+                    }
+                    let stored = bytes.chunks_exact(size_of::<T>());
                     out.iter_mut().zip(stored).for_each(|(out, bytes)| *out = value(bytes));
                 }
             });

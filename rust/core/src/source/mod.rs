@@ -7,6 +7,7 @@ mod array;
 mod layout;
 mod transform;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use array::{Array, Bytes, Dtype};
@@ -15,7 +16,7 @@ use crate::linalg::Matrix;
 use crate::product::{Packed, Real};
 use crate::scratch::with_buffer;
 use crate::simd::vectorized;
-use crate::tile::spans;
+use crate::tile::{even_spans, spans};
 use crate::{Result, Task, Tile};
 
 /// Values read at once: few enough to stay in the first-level cache from one step to the next.
@@ -107,6 +108,24 @@ impl Source {
     /// All the values, row after row.
     pub fn to_values(&self, task: &Task) -> Result<Vec<f64>> {
         Ok(task.map(self.bands(), |band, _| Ok(self.to_matrix(&band).into_values()))?.concat())
+    }
+
+    /// For each row, the sum of `part` over pieces of it, each with its columns. Unlike whole rows, pieces stay in
+    /// the first-level cache however wide the source is.
+    pub(crate) fn sum_rows(
+        &self,
+        rows: Range<usize>,
+        part: impl Fn(&[f64], &Range<usize>) -> f64,
+    ) -> Vec<f64> {
+        let mut sums = vec![0.0; rows.len()];
+        for columns in even_spans(self.width(), CACHED_VALUES / 2) {
+            self.scan(&Tile::new(rows.clone(), columns.clone()), |piece, values| {
+                let sums = sums[piece.rows.start - rows.start..].iter_mut();
+                sums.zip(values.chunks_exact(columns.len()))
+                    .for_each(|(sum, values)| *sum += part(values, &columns));
+            });
+        }
+        sums
     }
 
     /// `summary` of each row.

@@ -1,0 +1,62 @@
+//! Rows scaled to unit length, as points. Everything about a row is found while it is in the cache.
+
+use crate::simd::{self, vectorized};
+use crate::tile::spread;
+use crate::{Points, Result, Source, Task};
+
+/// Their mean stands in for that of all rows. Any centre near it keeps distances from cancelling.
+const SAMPLE_ROWS: usize = 24;
+
+pub enum Unsuitable {
+    /// These rows are zero, once any centring is done.
+    Blank(Vec<usize>),
+    /// All rows point the same way.
+    Parallel,
+}
+
+/// With `centres_rows`, each row first loses its own mean, so that cosines are correlations.
+pub fn directions(
+    source: &Source,
+    centres_rows: bool,
+    task: &Task,
+) -> Result<std::result::Result<Points, Unsuitable>> {
+    let (count, width) = (source.height(), source.width());
+    let (mut centre, mut row) = (vec![0.0; width], vec![0.0; width]);
+    let sample = SAMPLE_ROWS.min(count);
+    for chosen in spread(count, sample) {
+        source.fill_row(chosen, &mut row);
+        let (shift, scale) = normaliser(&row, centres_rows);
+        vectorized!({
+            centre
+                .iter_mut()
+                .zip(&row)
+                .for_each(|(sum, value)| *sum += (value - shift) * scale / sample as f64)
+        });
+    }
+    let found = source.map_rows(task, |row| {
+        let (shift, scale) = normaliser(row, centres_rows);
+        (
+            shift,
+            (scale, simd::sum_of(row, &centre, |value, centre| ((value - shift) * scale - centre).powi(2))),
+        )
+    })?;
+    let (shifts, (scales, norms)): (Vec<f64>, (Vec<f64>, Vec<f64>)) = found.into_iter().unzip();
+    let blank: Vec<usize> = (0..count).filter(|&row| scales[row] == 0.0).collect();
+    if !blank.is_empty() {
+        return Ok(Err(Unsuitable::Blank(blank)));
+    }
+    if norms.iter().all(|&squared| squared < (16.0 * f64::EPSILON).powi(2)) {
+        return Ok(Err(Unsuitable::Parallel));
+    }
+    let total = simd::sum(&norms);
+    let norms = norms.iter().map(|squared| squared / total).collect();
+    Points::around(source.affine_rows(shifts, scales)?, centre, total.sqrt().recip(), norms).map(Ok)
+}
+
+/// The shift and the scale that give a row unit length. The scale is zero if nothing but rounding would be left.
+fn normaliser(row: &[f64], centres_rows: bool) -> (f64, f64) {
+    let shift = if centres_rows { simd::sum(row) / row.len() as f64 } else { 0.0 };
+    let norm = simd::norm_about(row, shift);
+    let rounding = (1e-13 * shift.abs() * (row.len() as f64).sqrt()).max(f64::MIN_POSITIVE);
+    (shift, if norm < rounding { 0.0 } else { norm.recip() })
+}
