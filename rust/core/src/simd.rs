@@ -173,7 +173,17 @@ pub(crate) fn round_to_u16(value: f64) -> u16 {
 /// A bit for each of at most 64 tests, which run without branching.
 #[inline(always)]
 pub(crate) fn mask(tests: impl Iterator<Item = bool>) -> u64 {
-    tests.enumerate().fold(0, |mask, (place, passed)| mask | u64::from(passed) << place)
+    let mut mask = 0;
+    for (place, passed) in tests.enumerate() {
+        mask |= u64::from(passed) << place;
+    }
+    mask
+}
+
+/// A bit for each value that is at most its limit.
+#[inline(always)]
+pub(crate) fn at_most<const N: usize>(values: &[f64; N], limits: &[f64; N]) -> u64 {
+    mask((0..N).map(|place| values[place] <= limits[place]))
 }
 
 /// Where a mask's bits are set.

@@ -4,6 +4,7 @@ mod difference;
 mod feature_route;
 mod kernel;
 mod sample_route;
+mod table;
 
 pub use difference::squared_kernel_distance;
 pub use kernel::Kernel;
@@ -57,7 +58,7 @@ pub enum Route {
     Known(Vec<f64>),
 }
 
-/// Without `needs_margins`, only `uncentred` means anything, which saves two passes over each input.
+/// Without `needs_margins`, only `uncentred` means anything, and sums of rows are not taken.
 pub fn align(
     kernels: &[Kernel],
     pairs: &[Pair],
@@ -74,7 +75,7 @@ pub fn align(
         Route::Known(squares) => (Space::Feature, Some(&squares[..])),
     };
     let (margins, off_diagonal) = match (route, features) {
-        (Space::Sample, _) => sample_route::collect(kernels, pairs, precision, task)?,
+        (Space::Sample, _) => sample_route::collect(kernels, pairs, needs_margins, precision, task)?,
         (Space::Feature, Some(features)) => {
             feature_route::collect(&features, pairs, known, needs_margins, precision, task)?
         }

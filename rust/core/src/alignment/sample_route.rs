@@ -1,12 +1,10 @@
 //! Walks the upper triangle of the n×n kernels in tiles: about n²·d operations an input.
 //!
-//! Each input's block of a tile becomes one row of a stack, and one more matrix product over that stack adds
+//! Each input's block of a tile becomes one row of a stack, and one pass over that stack adds
 //! the tile's part of every pair's inner product.
 
-use std::ops::Range;
-
+use super::table::Table;
 use super::{Collected, Kernel, Margins};
-use crate::linalg::{Part, multiply_into, view};
 use crate::product::{edge_for_rows_of, pack_reused, padded};
 use crate::scratch::with_buffer;
 use crate::tile::{even_step, spans};
@@ -23,6 +21,7 @@ const BLOCKS_PER_THREAD: usize = 8;
 pub(super) fn collect(
     kernels: &[Kernel],
     pairs: &[Pair],
+    needs_margins: bool,
     precision: Precision,
     task: &Task,
 ) -> Result<Collected> {
@@ -53,7 +52,7 @@ pub(super) fn collect(
                 |((tile, input), block), task| {
                     let block = &mut block[..tile.area()];
                     kernels[input].fill(tile, precision, block, task)?;
-                    Ok((tile, input, BlockSums::take(tile, block)))
+                    Ok((tile, input, BlockSums::take(tile, block, needs_margins)))
                 },
             )?;
             sums.into_iter().for_each(|(tile, input, sums)| sums.add_to(&mut margins[input], tile));
@@ -85,7 +84,7 @@ struct BlockSums {
 
 impl BlockSums {
     /// Also clears the block on and below the main diagonal, so that each pair of rows counts once.
-    fn take(tile: &Tile, block: &mut [f64]) -> Self {
+    fn take(tile: &Tile, block: &mut [f64], needs_margins: bool) -> Self {
         let mut sums = Self {
             diagonal: Vec::new(),
             of_rows: Vec::new(),
@@ -96,9 +95,11 @@ impl BlockSums {
             let not_above = &mut values[..tile.above_diagonal(row)];
             sums.diagonal.extend(not_above.last());
             not_above.fill(0.0);
-            sums.of_rows.push(simd::sum(values));
+            if needs_margins {
+                sums.of_rows.push(simd::sum(values));
+                simd::add_to(&mut sums.of_columns, values);
+            }
             sums.squares += simd::dot(values, values);
-            simd::add_to(&mut sums.of_columns, values);
         }
         sums
     }
@@ -108,43 +109,5 @@ impl BlockSums {
         simd::add_to(&mut margins.row_sums[tile.rows.clone()], &self.of_rows);
         simd::add_to(&mut margins.row_sums[tile.columns.clone()], &self.of_columns);
         margins.squares += 2.0 * self.squares;
-    }
-}
-
-/// The smallest block of the inputs × inputs table that holds all the pairs.
-struct Table<'a> {
-    pairs: &'a [Pair],
-    block: Tile,
-    part: Part,
-}
-
-impl<'a> Table<'a> {
-    fn covering(pairs: &'a [Pair]) -> Self {
-        let span = |side: fn(&Pair) -> usize| {
-            pairs.iter().map(side).min().unwrap_or(0)
-                ..pairs.iter().map(|pair| side(pair) + 1).max().unwrap_or(0)
-        };
-        let block = Tile::new(span(|pair| pair.0), span(|pair| pair.1));
-        let is_triangle = block.is_diagonal() && pairs.iter().all(|(i, j)| i <= j);
-        Self { pairs, block, part: if is_triangle { Part::Upper } else { Part::Whole } }
-    }
-
-    /// Each pair's inner product over some entries of the blocks in a stack.
-    fn inner_products(&self, stack: &[f64], stride: usize, entries: Range<usize>) -> Vec<f64> {
-        let Self { pairs, block, part } = self;
-        // A matrix product wins only where it has enough wanted results to reuse what it loads.
-        if pairs.len() < 16 || 4 * pairs.len() < block.area() {
-            let of = |input: usize| &stack[input * stride..][entries.clone()];
-            return pairs.iter().map(|&(i, j)| simd::dot(of(i), of(j))).collect();
-        }
-        let of = |inputs: &Range<usize>| {
-            view(&stack[inputs.start * stride + entries.start..], inputs.len(), entries.len(), stride)
-        };
-        let mut table = vec![0.0; block.area()];
-        multiply_into(&mut table, *part, of(&block.rows), of(&block.columns).transpose());
-        pairs
-            .iter()
-            .map(|(i, j)| table[(i - block.rows.start) * block.width() + j - block.columns.start])
-            .collect()
     }
 }

@@ -2,9 +2,9 @@
 
 use faer::linalg::matmul::matmul;
 use faer::linalg::matmul::triangular::{self, BlockStructure as Shape};
-use faer::{Accum, MatMut, Par};
+use faer::{Accum, MatMut, MatRef, Par};
 
-use super::{Matrix, view};
+use super::Matrix;
 use crate::simd;
 
 /// Makes the matrix similar to one with no entry more than `band` from its diagonal, by Householder reflections.
@@ -24,7 +24,7 @@ pub(super) fn reduce_to_band(upper: &mut Matrix, band: usize) {
         let mut rest =
             MatMut::from_column_major_slice_with_stride_mut(rest, size, len, size).subrows_mut(start, len);
         let mut z_view = MatMut::from_column_major_slice_mut(z, len, band);
-        let [v_view, y_view] = [&*v, &*y].map(|vectors| view(vectors, band, len, len).transpose());
+        let [v_view, y_view] = [&*v, &*y].map(|vectors| MatRef::from_column_major_slice(vectors, len, band));
         for (half, shape, accumulate) in [
             (rest.as_ref(), Shape::TriangularLower, Accum::Replace),
             (rest.as_ref().transpose(), Shape::StrictTriangularUpper, Accum::Add),
@@ -36,7 +36,8 @@ pub(super) fn reduce_to_band(upper: &mut Matrix, band: usize) {
         matmul(z_view, Accum::Add, v_view, overlaps, -0.5, Par::Seq);
         y.copy_from_slice(z);
         v_again.copy_from_slice(v);
-        let [left, right] = [&first, &second].map(|vectors| view(vectors, 2 * band, len, len));
+        let [left, right] = [&first, &second]
+            .map(|vectors| MatRef::from_row_major_slice(&vectors[..2 * band * len], 2 * band, len));
         let (lower, whole) = (Shape::TriangularLower, Shape::Rectangular);
         triangular::matmul(
             rest.as_mut(),

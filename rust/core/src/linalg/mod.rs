@@ -15,7 +15,8 @@ use faer::{MatMut, MatRef};
 
 pub(crate) use cholesky::whitener;
 pub(crate) use eigen::{Eigen, eigenvalues};
-pub(crate) use multiply::{Part, View, multiply_into, view};
+pub(crate) use multiply::Part;
+use multiply::View;
 pub(crate) use qr::triangular_factor;
 pub(crate) use root_trace::RootTrace;
 pub(crate) use svd::{Svd, singular_values};

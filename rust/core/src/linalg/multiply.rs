@@ -1,16 +1,11 @@
 //! Products of float64 matrices that are already in memory.
 
 use faer::linalg::matmul::triangular::{self, BlockStructure};
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{Accum, MatRef, Par};
 
 use super::Matrix;
 
-pub(crate) type View<'a> = MatRef<'a, f64>;
-
-/// Reads `values` as a matrix whose rows are `stride` apart.
-pub(crate) fn view(values: &[f64], height: usize, width: usize, stride: usize) -> View<'_> {
-    MatRef::from_row_major_slice_with_stride(values, height, width, stride)
-}
+pub(super) type View<'a> = MatRef<'a, f64>;
 
 /// Which entries of a product are wanted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,23 +15,23 @@ pub(crate) enum Part {
     Upper,
 }
 
-/// Adds `left`·`right` to `total`, which is stored row after row.
-pub(crate) fn multiply_into(total: &mut [f64], part: Part, left: View, right: View) {
-    let total = MatMut::from_column_major_slice_mut(total, right.ncols(), left.nrows());
-    let (first, second) = (right.transpose(), left.transpose());
-    match part {
-        Part::Whole => faer::linalg::matmul::matmul(total, Accum::Add, first, second, 1.0, Par::Seq),
-        Part::Upper => {
-            let (lower, whole) = (BlockStructure::TriangularLower, BlockStructure::Rectangular);
-            triangular::matmul(total, lower, Accum::Add, first, whole, second, whole, 1.0, Par::Seq);
-        }
-    }
-}
-
 impl Matrix {
     pub fn product(part: Part, left: View, right: View) -> Self {
         let mut product = Self::zeros(left.nrows(), right.ncols());
-        multiply_into(product.values_mut(), part, left, right);
+        let wanted =
+            if part == Part::Upper { BlockStructure::TriangularLower } else { BlockStructure::Rectangular };
+        let (first, second, whole) = (right.transpose(), left.transpose(), BlockStructure::Rectangular);
+        triangular::matmul(
+            product.transposed_mut(),
+            wanted,
+            Accum::Replace,
+            first,
+            whole,
+            second,
+            whole,
+            1.0,
+            Par::Seq,
+        );
         product
     }
 }

@@ -8,7 +8,7 @@ use super::{Metric, Neighbours};
 use crate::error::require;
 use crate::product::CHAIN;
 use crate::scratch::with_buffer;
-use crate::simd::{mask, places, vectorized};
+use crate::simd::{self, places, vectorized};
 use crate::tile::{even_spans, even_step};
 use crate::{Points, Precision, Result, Task, Tile};
 
@@ -25,7 +25,8 @@ pub fn nearest(points: &Points, k: usize, metric: Metric, task: &Task) -> Result
 
     let (edge, packed) = (points.edge(), points.packed(Precision::Single, task)?);
     let step = even_step(count, edge);
-    let bands: Vec<Mutex<Band>> = even_spans(count, edge).map(|rows| Mutex::new(Band::new(rows))).collect();
+    let bands: Vec<Mutex<Band>> =
+        even_spans(count, edge).map(|rows| Mutex::new(Band::new(rows, k))).collect();
     let band_at = |row: usize| bands[row / step].lock().expect("screening does not panic");
     task.part(0.95).map(Tile::cover_triangle(count, edge), |tile, task| {
         with_buffer(tile.area(), |bounds| {
@@ -35,8 +36,12 @@ pub fn nearest(points: &Points, k: usize, metric: Metric, task: &Task) -> Result
         })
     })?;
     let lists = task.map(bands, |band, _| {
-        let lists = band.into_inner().expect("screening does not panic").lists;
-        Ok(lists.into_iter().flat_map(|list| list.finish(&judge)).collect::<Vec<u32>>())
+        let Band { lists, cutoffs } = band.into_inner().expect("screening does not panic");
+        Ok(lists
+            .into_iter()
+            .zip(cutoffs)
+            .flat_map(|(list, cutoff)| list.finish(cutoff, &judge))
+            .collect::<Vec<u32>>())
     })?;
     Ok(Neighbours { k, lists: lists.concat().into() })
 }
@@ -49,8 +54,11 @@ struct Band {
 }
 
 impl Band {
-    fn new(rows: Range<usize>) -> Self {
-        Self { cutoffs: vec![f64::INFINITY; rows.len()], lists: rows.map(Shortlist::new).collect() }
+    fn new(rows: Range<usize>, k: usize) -> Self {
+        Self {
+            cutoffs: vec![f64::INFINITY; rows.len()],
+            lists: rows.map(|row| Shortlist::new(row, k)).collect(),
+        }
     }
 
     /// Offers each of the tile's rows its columns. `bounds` are lower bounds on the squared distances.
@@ -62,13 +70,17 @@ impl Band {
             task.check()?;
             let first = tile.above_diagonal(row);
             vectorized!({
-                for (group, start) in
-                    bounds[first..].chunks(GROUP).zip((tile.columns.start + first..).step_by(GROUP))
-                {
-                    for place in places(mask(group.iter().map(|bound| bound <= cutoff))) {
+                let (groups, rest) = bounds[first..].as_chunks::<GROUP>();
+                let mut start = tile.columns.start + first;
+                for group in groups {
+                    for place in places(simd::at_most(group, &[*cutoff; GROUP])) {
                         list.offer(start + place, group[place], cutoff, judge);
                     }
+                    start += GROUP;
                 }
+                rest.iter()
+                    .zip(start..)
+                    .for_each(|(&bound, column)| list.offer(column, bound, cutoff, judge));
             });
         }
         Ok(())
@@ -79,15 +91,26 @@ impl Band {
         for (row, bounds) in tile.rows.clone().zip(bounds.chunks_exact(tile.width())) {
             task.check()?;
             let first = tile.above_diagonal(row);
-            let states = self.lists[first..].chunks_mut(GROUP).zip(self.cutoffs[first..].chunks_mut(GROUP));
             vectorized!({
-                for (group, (lists, cutoffs)) in bounds[first..].chunks(GROUP).zip(states) {
-                    for place in
-                        places(mask(group.iter().zip(&*cutoffs).map(|(bound, cutoff)| bound <= cutoff)))
-                    {
-                        lists[place].offer(row, group[place], &mut cutoffs[place], judge);
+                let (groups, rest) = bounds[first..].as_chunks::<GROUP>();
+                let mut start = first;
+                for group in groups {
+                    for place in places(simd::at_most(
+                        group,
+                        self.cutoffs[start..].first_chunk().expect("each column has one"),
+                    )) {
+                        self.lists[start + place].offer(
+                            row,
+                            group[place],
+                            &mut self.cutoffs[start + place],
+                            judge,
+                        );
                     }
+                    start += GROUP;
                 }
+                rest.iter().zip(start..).for_each(|(&bound, column)| {
+                    self.lists[column].offer(row, bound, &mut self.cutoffs[column], judge)
+                });
             });
         }
         Ok(())

@@ -1,5 +1,7 @@
 //! The rows that may yet be among one row's nearest.
 
+use std::collections::BinaryHeap;
+
 use super::Metric;
 use crate::Points;
 
@@ -29,41 +31,55 @@ struct Candidate {
     row: u32,
 }
 
+/// How many candidates a list holds before it drops those that k others certainly beat.
+fn room(k: usize) -> usize {
+    2 * k + 12
+}
+
 pub(super) struct Shortlist {
     row: usize,
     candidates: Vec<Candidate>,
+    /// The k least upper bounds so far, as bits, which sort as the bounds do.
+    least: BinaryHeap<u64>,
 }
 
 impl Shortlist {
-    pub fn new(row: usize) -> Self {
-        Self { row, candidates: Vec::new() }
+    pub fn new(row: usize, k: usize) -> Self {
+        Self { row, candidates: Vec::with_capacity(room(k)), least: BinaryHeap::with_capacity(k) }
     }
 
-    /// Adds a candidate, and lowers `cutoff` whenever the list fills up.
+    /// Adds a candidate unless it lies beyond `cutoff`, which follows the k-th least upper bound down.
     #[inline]
     pub fn offer(&mut self, row: usize, low: f64, cutoff: &mut f64, judge: &Judge) {
+        if low > *cutoff {
+            return;
+        }
         let norms = judge.points.squared_norms();
         let high = low + 2.0 * judge.slack * (norms[self.row] + norms[row]) + UNDERFLOW;
         self.candidates.push(Candidate { low: low - UNDERFLOW, high, row: row as u32 });
-        if self.candidates.len() >= 2 * judge.k + 12 {
-            *cutoff = self.prune(judge);
+        if self.least.len() < judge.k {
+            self.least.push(high.to_bits());
+        } else if let Some(mut kth) = self.least.peek_mut().filter(|kth| high.to_bits() < **kth) {
+            *kth = high.to_bits();
+        }
+        if let Some(&kth) = self.least.peek().filter(|_| self.least.len() == judge.k) {
+            *cutoff = judge.last_tie(f64::from_bits(kth)) + UNDERFLOW;
+        }
+        if self.candidates.len() >= room(judge.k) {
+            self.prune(*cutoff, judge);
         }
     }
 
-    /// Drops the candidates that k others certainly beat, and returns the distance at which that starts.
-    fn prune(&mut self, judge: &Judge) -> f64 {
-        let (_, kth, _) =
-            self.candidates.select_nth_unstable_by(judge.k - 1, |a, b| a.high.total_cmp(&b.high));
-        let cutoff = judge.last_tie(kth.high) + UNDERFLOW;
+    fn prune(&mut self, cutoff: f64, judge: &Judge) {
         self.candidates.retain(|candidate| candidate.low <= cutoff);
         // Bounds cannot tell ties apart, and there may be thousands.
-        if self.candidates.len() > judge.k * 3 / 2 + 6 {
+        if self.candidates.len() > room(judge.k) * 3 / 4 {
             self.settle(judge);
         }
-        cutoff
     }
 
-    pub fn finish(mut self, judge: &Judge) -> impl Iterator<Item = u32> + use<> {
+    pub fn finish(mut self, cutoff: f64, judge: &Judge) -> impl Iterator<Item = u32> + use<> {
+        self.candidates.retain(|candidate| candidate.low <= cutoff);
         self.settle(judge);
         self.candidates.into_iter().map(|candidate| candidate.row)
     }

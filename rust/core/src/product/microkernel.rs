@@ -15,6 +15,9 @@ const CACHED_BYTES: usize = 480 << 10;
 
 const TERMS_AHEAD: usize = 8;
 
+/// About what main memory can deliver while one term is multiplied.
+const BYTES_PER_TERM: usize = 32;
+
 /// A type that products are taken in.
 pub(crate) trait Real: Pod + Into<f64> + Send + Sync {
     /// The values in a cache line.
@@ -68,6 +71,8 @@ impl Real for f32 {
 pub(super) struct Multiplication<'a, T> {
     pub left: Panel<'a, T>,
     pub right: Panel<'a, T>,
+    /// The right-hand panel of the multiplication after this one, if it is known.
+    pub next_right: Option<Panel<'a, T>>,
     pub out: &'a mut [f64],
     /// From one row of `out` to the next.
     pub stride: usize,
@@ -75,6 +80,21 @@ pub(super) struct Multiplication<'a, T> {
     pub adds: bool,
     /// Whether what lies below the diagonal may be left out.
     pub is_upper: bool,
+}
+
+/// What will be needed next, and has not yet been asked of main memory.
+struct Ahead<'a> {
+    prefetcher: Prefetcher,
+    left: &'a [u8],
+    right: &'a [u8],
+}
+
+impl<'a> Ahead<'a> {
+    #[inline(always)]
+    fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        let side = if self.left.is_empty() { &mut self.right } else { &mut self.left };
+        side.split_off(..len.min(side.len())).filter(|bytes| !bytes.is_empty())
+    }
 }
 
 impl<T: Real> WithSimd for Multiplication<'_, T> {
@@ -95,12 +115,19 @@ impl<T: Real> Multiplication<'_, T> {
     #[inline(always)]
     fn in_blocks<S: Simd, const ROWS: usize>(mut self, simd: S) {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        let ahead = Prefetcher::new();
         let groups = self.right.count.div_ceil(3 * lanes);
         let blocks = (self.right.count * self.right.depth * size_of::<T>()).div_ceil(CACHED_BYTES);
-        for block in spans(0..self.right.count, groups.div_ceil(blocks) * 3 * lanes) {
+        let step = groups.div_ceil(blocks) * 3 * lanes;
+        let mut ahead = Ahead { prefetcher: Prefetcher::new(), left: &[], right: &[] };
+        for block in spans(0..self.right.count, step) {
             let height = if self.is_upper { block.end } else { self.left.count };
+            ahead.right = match self.next_right {
+                Some(next) if block.end == self.right.count => next.bytes(0..step),
+                _ => self.right.bytes(block.end..block.end + step),
+            };
             for strip in spans(0..height, T::LINE) {
+                ahead.left =
+                    self.left.bytes(if strip.end < height { strip.end..strip.end + 1 } else { 0..1 });
                 for chain in even_spans(self.left.depth, CHAIN) {
                     for columns in spans(block.clone(), 3 * lanes) {
                         for row in strip.clone().step_by(ROWS) {
@@ -109,9 +136,9 @@ impl<T: Real> Multiplication<'_, T> {
                             let place = (row, first, chain.start, chain.len());
                             match columns.end.saturating_sub(first).div_ceil(lanes) {
                                 0 => {}
-                                1 => self.in_registers::<S, ROWS, 1>(simd, ahead, place),
-                                2 => self.in_registers::<S, ROWS, 2>(simd, ahead, place),
-                                _ => self.in_registers::<S, ROWS, 3>(simd, ahead, place),
+                                1 => self.in_registers::<S, ROWS, 1>(simd, &mut ahead, place),
+                                2 => self.in_registers::<S, ROWS, 2>(simd, &mut ahead, place),
+                                _ => self.in_registers::<S, ROWS, 3>(simd, &mut ahead, place),
                             }
                         }
                     }
@@ -125,11 +152,13 @@ impl<T: Real> Multiplication<'_, T> {
     fn in_registers<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
-        ahead: Prefetcher,
+        ahead: &mut Ahead,
         (row, column, first, terms): (usize, usize, usize, usize),
     ) {
         let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
         let of_left = self.left.lines(row, first, terms);
+        let (wanted, ahead) =
+            (ahead.take(terms * BYTES_PER_TERM).unwrap_or(of_left.as_flattened()), ahead.prefetcher);
         let mut of_right = [of_left; VECTORS];
         for j in 0..VECTORS {
             of_right[j] = self.right.lines(column + j * lanes, first, terms);
@@ -141,9 +170,8 @@ impl<T: Real> Multiplication<'_, T> {
         }
 
         let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
-        let next_strip = self.left.strip_lines();
         for term in 0..terms {
-            ahead.fetch::<2, _>(of_left, term + next_strip);
+            ahead.fetch::<2, _>(wanted, term * BYTES_PER_TERM);
             let factor = |i: usize| read(&of_left[term][i * size_of::<T>()..]);
             let mut vectors = [T::Vector::<S>::zeroed(); VECTORS];
             for j in 0..VECTORS {

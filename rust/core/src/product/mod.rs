@@ -200,11 +200,15 @@ impl<'a> Product<'a> {
             task.check()?;
             self.left.with_panel::<T>(self.space, tile.rows.clone(), terms.clone(), |left| {
                 let adds = place > 0;
+                let next_right = runs
+                    .get(place + 1)
+                    .and_then(|next| self.right.packed_panel(self.space, &tile.columns, next));
                 if is_upper {
-                    return Multiplication { left, right: left, out, stride, adds, is_upper }.run();
+                    return Multiplication { left, right: left, next_right, out, stride, adds, is_upper }
+                        .run();
                 }
                 self.right.with_panel(self.space, tile.columns.clone(), terms.clone(), |right| {
-                    Multiplication { left, right, out, stride, adds, is_upper }.run();
+                    Multiplication { left, right, next_right, out, stride, adds, is_upper }.run();
                 });
             });
         }

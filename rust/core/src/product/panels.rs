@@ -42,9 +42,12 @@ impl<'a, T: Real> Panel<'a, T> {
         &bytemuck::cast_slice(&self.values[self.offset(vector, first)..]).as_chunks().0[..terms]
     }
 
+    /// The strips that hold these vectors, or as many of them as there are.
     #[inline(always)]
-    pub fn strip_lines(&self) -> usize {
-        self.strip_len / T::LINE
+    pub fn bytes(&self, vectors: Range<usize>) -> &'a [u8] {
+        let [start, end] =
+            [vectors.start, vectors.end].map(|vector| vector.min(self.count).div_ceil(T::LINE));
+        bytemuck::cast_slice(&self.values[start * self.strip_len..end * self.strip_len])
     }
 
     #[inline(always)]
@@ -101,6 +104,24 @@ impl Source {
         Ok(Packed { layout: (space, T::LINE), bytes, runs: starts })
     }
 
+    /// Some vectors over one of the `runs`, if they are already packed.
+    pub(super) fn packed_panel<T: Real>(
+        &self,
+        space: Space,
+        vectors: &Range<usize>,
+        terms: &Range<usize>,
+    ) -> Option<Panel<'_, T>> {
+        let packed = self
+            .packed_copy()
+            .filter(|packed| packed.layout == (space, T::LINE) && vectors.start.is_multiple_of(T::LINE))?;
+        let run = packed.runs.binary_search_by_key(&terms.start, |run| run.1.start).ok()?;
+        let (values, depth) = (&bytemuck::cast_slice(&packed.bytes)[packed.runs[run].0..], terms.len());
+        Some(
+            Panel { values, count: vectors.end, depth, strip_len: strip_len::<T>(depth) }
+                .part(vectors.clone(), depth),
+        )
+    }
+
     /// Lends `work` some vectors over one of the `runs`.
     pub(super) fn with_panel<T: Real>(
         &self,
@@ -109,15 +130,10 @@ impl Source {
         terms: Range<usize>,
         work: impl FnOnce(Panel<T>),
     ) {
-        let (count, depth, strip_len) = (vectors.len(), terms.len(), strip_len::<T>(terms.len()));
-        if let Some(packed) = self.packed_copy()
-            && packed.layout == (space, T::LINE)
-            && vectors.start.is_multiple_of(T::LINE)
-            && let Ok(run) = packed.runs.binary_search_by_key(&terms.start, |run| run.1.start)
-        {
-            let values = &bytemuck::cast_slice(&packed.bytes)[packed.runs[run].0..];
-            return work(Panel { values, count, depth, strip_len }.part(vectors, depth));
+        if let Some(panel) = self.packed_panel(space, &vectors, &terms) {
+            return work(panel);
         }
+        let (count, depth, strip_len) = (vectors.len(), terms.len(), strip_len::<T>(terms.len()));
         with_buffer(panel_len::<T>(count, depth), |values| {
             self.pack_panel(space, vectors, terms, values);
             work(Panel { values, count, depth, strip_len });
@@ -126,9 +142,6 @@ impl Source {
 
     fn pack_panel<T: Real>(&self, space: Space, vectors: Range<usize>, terms: Range<usize>, out: &mut [T]) {
         let strip_len = strip_len::<T>(terms.len());
-        if !vectors.len().is_multiple_of(T::LINE) {
-            out[vectors.len() / T::LINE * strip_len..].fill(T::zeroed());
-        }
         match space {
             Space::Feature => self.pack_columns(&Tile::new(terms, vectors), out, strip_len),
             Space::Sample => self.pack_rows(&Tile::new(vectors, terms), out, strip_len),
@@ -136,19 +149,20 @@ impl Source {
     }
 
     fn pack_columns<T: Real>(&self, tile: &Tile, out: &mut [T], strip_len: usize) {
-        self.scan(tile, |piece, values| {
-            vectorized!({
-                for (row, values) in piece.rows.clone().zip(values.chunks_exact(tile.width())) {
-                    let (mut at, lines) = ((row - tile.rows.start) * T::LINE, values.chunks_exact(T::LINE));
-                    let rest = lines.remainder();
-                    for line in lines {
-                        narrow_into(&mut out[at..at + T::LINE], line);
-                        at += strip_len;
+        let stride = tile.width().next_multiple_of(T::LINE);
+        with_buffer(stride, |narrow: &mut [T]| {
+            narrow.fill(T::zeroed());
+            self.scan(tile, |piece, values| {
+                vectorized!({
+                    for (row, values) in piece.rows.clone().zip(values.chunks_exact(tile.width())) {
+                        narrow.iter_mut().zip(values).for_each(|(narrow, &value)| *narrow = T::narrow(value));
+                        let mut at = (row - tile.rows.start) * T::LINE;
+                        for line in narrow.chunks_exact(T::LINE) {
+                            out[at..at + T::LINE].copy_from_slice(line);
+                            at += strip_len;
+                        }
                     }
-                    if !rest.is_empty() {
-                        narrow_into(&mut out[at..], rest);
-                    }
-                }
+                });
             });
         });
     }
@@ -170,11 +184,6 @@ impl Source {
             }
         });
     }
-}
-
-#[inline(always)]
-fn narrow_into<T: Real>(out: &mut [T], values: &[f64]) {
-    out.iter_mut().zip(values).for_each(|(out, &value)| *out = T::narrow(value));
 }
 
 /// Turns `N` rows into lines, a square at a time. Each round of riffles moves one bit of an entry's row number

@@ -56,8 +56,16 @@ impl Directions {
                     {
                         let (depth, out) = (end.min(terms.end) - terms.start, &mut out[group.start..]);
                         let (left, right) = (left.part(0..rows.len(), depth), right.part(group, depth));
-                        Multiplication { left, right, out, stride, adds: terms.start > 0, is_upper: false }
-                            .run();
+                        Multiplication {
+                            left,
+                            right,
+                            next_right: None,
+                            out,
+                            stride,
+                            adds: terms.start > 0,
+                            is_upper: false,
+                        }
+                        .run();
                     }
                 });
             });
