@@ -25,8 +25,8 @@ def resident_megabytes(field):
 
 @pytest.fixture
 def timed(benchmark):
-    """Times a function, three times unless it is slow, and gives its result. On Linux it also notes how far the
-    resident memory rose."""
+    """Times a function, three times unless it is slow, and gives its result. On Linux it also notes how far
+    the resident memory rose."""
 
     def run(function, *, rounds=3, **notes):
         if has_peak := (PROCESS / "clear_refs").exists():

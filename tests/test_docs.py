@@ -41,7 +41,8 @@ def test_python_in_the_docs_runs(page, tmp_path, monkeypatch):
 
 @each_page
 def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([^#):]+)[#)]", page.read_text(encoding="utf-8"))
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", page.read_text(encoding="utf-8"))
+    targets = re.findall(r"\]\(([^#):]+)[#)]", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 

@@ -62,8 +62,8 @@ def _describe_all(inputs: list[Input], context: Context) -> list[Description]:
                 if variances is None
                 else float(variances.sum() ** 2 / (variances**2).sum()),
                 dead_units=int((~columns.live).sum()),
-                top_unit=int(columns.variance_shares.argmax()),
-                top_unit_share=float(columns.variance_shares.max()),
+                top_unit=int(columns.deviation.argmax()),
+                top_unit_share=columns.top_share,
             )
         )
     return descriptions

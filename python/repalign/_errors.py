@@ -1,6 +1,5 @@
 """The errors and the warning that users see, and the phrases that they share."""
 
-import difflib
 import importlib.util
 import inspect
 import warnings
@@ -44,6 +43,8 @@ def warn(message: str) -> None:
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    import difflib
+
     choices = list(known)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     if nearest:

@@ -32,7 +32,8 @@ class Context:
     route: Route | None = None
     """The route for linear kernels, if not the cheaper one."""
     shared_roots: frozenset[object] = frozenset()
-    """The spectra that several of the views that are wanted come from, and that are therefore worth finding."""
+    """The spectra that several of the views that are wanted come from, and that are therefore worth
+    finding."""
 
     @property
     def tolerance(self) -> float:

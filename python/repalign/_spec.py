@@ -1,5 +1,6 @@
 """The text form `name:key=value,key=value` that measures and preprocessing steps share."""
 
+import functools
 import inspect
 import math
 import numbers
@@ -12,6 +13,8 @@ import numpy as np
 from repalign._errors import InputError, require, unknown_name
 
 Value: TypeAlias = bool | int | float | str | None
+
+_signature = functools.cache(inspect.signature)
 
 _WORDS: dict[str, Value] = {"true": True, "false": False, "none": None}
 
@@ -42,7 +45,7 @@ def defaults_of(function: Callable[..., object]) -> dict[str, Value]:
 
 def bind(name: str, function: Callable[..., object], given: Mapping[str, object]) -> dict[str, Value]:
     """All of a function's parameters, with the given ones read as the types that it declares."""
-    parameters = inspect.signature(function).parameters
+    parameters = _signature(function).parameters
     hint = 'pass Representation(x, preprocess="standardize") in place of x, or use pairwise'
     require("preprocess" not in given, f"{name} takes no preprocess: {hint}")
     for key in given:

@@ -2,8 +2,6 @@
 
 import os
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -128,6 +126,9 @@ def _list_npy(path: Path) -> list[Member]:
 
 
 def _list_npz(path: Path) -> list[Member]:
+    import zipfile
+    import zlib
+
     def read(member: str) -> NDArray[Any]:
         faults = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError)
         with reading(path / member, *faults), zipfile.ZipFile(path) as archive, archive.open(member) as file:

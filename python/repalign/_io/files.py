@@ -1,7 +1,6 @@
 """What every reader and writer of files needs."""
 
 import os
-import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -33,7 +32,7 @@ def check_writable(path: Path, suffixes: Collection[str]) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` only once it is whole."""
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    draft = path.with_name(f".{os.urandom(8).hex()}{path.suffix}")
     try:
         yield draft
         draft.replace(path)

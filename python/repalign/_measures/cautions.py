@@ -87,11 +87,10 @@ def rows_left_out(count: Vector) -> Caution:
 def dominant_units(inputs: Sequence[tuple[str, ColumnStatistics]]) -> Iterator[str]:
     found = []
     for name, columns in inputs:
-        unit = int(columns.variance_shares.argmax())
-        share = columns.variance_shares[unit]
+        share = columns.top_share
         # Of one or two units, one always holds half, so they need a higher bar.
         if share > 0.5 and share > 1.5 / columns.live.sum():
-            found.append(f"{name} (unit {unit}, {share:.0%})")
+            found.append(f"{name} (unit {columns.deviation.argmax()}, {share:.0%})")
     if found:
         yield (
             f"one unit holds over half of the variance of {first_few(found)}, so the scores mostly describe "

@@ -97,7 +97,8 @@ class Job:
         return replace(self, companions=companions, context=replace(self.context, shared_roots=roots))
 
     def only(self, chosen: Mask | slice) -> "Job":
-        return replace(self, left=self.left[chosen], right=self.right[chosen])
+        left = self.left[chosen]
+        return self if len(left) == len(self.left) else replace(self, left=left, right=self.right[chosen])
 
     def in_double(self, route: Route | None = None) -> "Job":
         """For redoing some pairs, which other measures have no reason to follow."""
@@ -122,8 +123,11 @@ class Job:
         return prepared.by_pair([number(item) for item in prepared.views])
 
     def _prepare(self, view: View[T], wanted: Positions) -> tuple[list[T], Positions]:
-        distinct, positions = np.unique(wanted, return_inverse=True)
-        return view.of([self.inputs[i] for i in distinct], self.context), positions
+        listed = wanted.tolist()
+        places = {position: place for place, position in enumerate(sorted(set(listed)))}
+        return view.of([self.inputs[i] for i in places], self.context), np.array(
+            [places[i] for i in listed], np.intp
+        )
 
 
 def _feature_views(part: Product[Any] | View[Any]) -> Iterator[FeatureView]:

@@ -36,7 +36,7 @@ class Planner:
         self._is_square = columns is None
         self._shape = (len(rows), len(columns or rows))
         self._first_column = 0 if columns is None else len(rows)
-        left, right = np.indices(self._shape).reshape(2, -1)
+        left, right = np.divmod(np.arange(self._shape[0] * self._shape[1]), self._shape[1])
         self._all = Job(self._inputs, left, right + self._first_column, context, both_orders=self._is_square)
         self._unit_sensitive: set[int] = set()
 
@@ -80,7 +80,8 @@ class Planner:
                 failures.update(dict.fromkeys(self._cells(job.only(lost)), error))
                 job = job.only(~lost)
             else:
-                return replace(outcome, failures=dict(sorted((failures | outcome.failures).items())))
+                outcome.failures = dict(sorted((failures | outcome.failures).items()))
+                return outcome
 
     def _score_usable(
         self, key: str, definition: Definition[Any], job: Job, needs_variation: bool
@@ -92,14 +93,13 @@ class Planner:
             )
         is_mirrored = self._is_square and definition.symmetric
         outcome, flagged = Outcome(np.full(self._shape, np.nan)), []
-        for part in self._by_precision(job.only(job.left <= job.right) if is_mirrored else job):
+        for part in self._by_precision(job.only(job.left <= job.right) if is_mirrored else job, used):
             evidence = part.get(definition.needs)
             scores = _within_range(definition.score(evidence), definition.range)
             outcome.values[part.left, part.right - self._first_column] = scores
             if is_mirrored:
                 outcome.values[part.right, part.left] = scores
-            if definition.caution is not None:
-                caution = definition.caution(evidence)
+            if definition.caution is not None and (caution := definition.caution(evidence)).pairs.any():
                 flagged += [
                     (part, pair, caution)
                     for pair in np.flatnonzero(caution.pairs & np.isfinite(scores)).tolist()
@@ -109,24 +109,29 @@ class Planner:
             others = f" and {len(flagged) - 1} more pairs" if len(flagged) > 1 else ""
             outcome.cautions.append(f"{key} of {self._name(part, pair)}{others}: {caution.reason(pair)}")
 
+        if not np.isfinite(outcome.values).all():
+            self._explain_blanks(key, definition, job, outcome)
+        if definition.weighs_units_by_variance:
+            self._unit_sensitive.update(used)
+        return outcome
+
+    def _explain_blanks(self, key: str, definition: Definition[Any], job: Job, outcome: Outcome) -> None:
         blank = job.only(~np.isfinite(outcome.values[job.left, job.right - self._first_column]))
         for pair, cell in enumerate(self._cells(blank)):
             outcome.values[cell] = np.nan
             message = f"{key} has no value for {self._name(blank, pair)}: {definition.undefined}"
             outcome.failures[cell] = UndefinedError(message)
-        if definition.weighs_units_by_variance:
-            self._unit_sensitive.update(used)
-        return outcome
 
-    def _by_precision(self, job: Job) -> Iterator[Job]:
-        used = self._used(job)
-        needs_double = np.zeros(len(self._inputs), dtype=bool)
-        needs_double[used] = _needs_double([self._inputs[i] for i in used], job.context)
-        double: Mask = needs_double[job.left] | needs_double[job.right]
+    def _by_precision(self, job: Job, used: list[int]) -> Iterator[Job]:
+        precise = _needs_double([self._inputs[i] for i in used], job.context)
+        if not any(precise):
+            yield from [job] if used else []
+            return
+        needing = np.compress(precise, used)
+        double: Mask = np.isin(job.left, needing) | np.isin(job.right, needing)
         if not double.all():
             yield job.only(~double)
-        if double.any():
-            yield replace(job.only(double), context=replace(job.context, double=True))
+        yield replace(job.only(double), context=replace(job.context, double=True))
 
     def _used(self, job: Job) -> list[int]:
         return sorted({*job.left.tolist(), *job.right.tolist()})
@@ -150,5 +155,5 @@ def _needs_double(inputs: Sequence[Input], context: Context) -> list[bool]:
 
 def _within_range(scores: Vector, bounds: tuple[float, float]) -> Vector:
     """Takes back what rounding pushed over a bound, and no more."""
-    clipped = np.clip(scores, *bounds)
+    clipped = np.minimum(np.maximum(scores, bounds[0]), bounds[1])
     return np.where(np.abs(clipped - scores) < 1e-5, clipped, scores)

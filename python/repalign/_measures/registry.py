@@ -92,6 +92,8 @@ def measure(name: MeasureLike, /, **parameters: object) -> Measure:
         own_name = getattr(name, "__name__", None)
         hint = f"pass {own_name!r}" if own_name in _CATALOG else "wrap a function in custom_measure()"
         raise InputError(f"a measure is a name or a Measure, not {name!r}; {hint}")
+    if not parameters and name in _CATALOG:
+        return _CATALOG[str(name)]
     bare, settings = parse_spec(str(name))
     if bare not in _CATALOG:
         require("," not in bare, f"{bare!r} is several names: give a list of them, or repeat -m")

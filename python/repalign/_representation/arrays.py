@@ -36,6 +36,8 @@ def _is_instance(value: object, module: str, name: str) -> bool:
 
 
 def _as_array(value: Any, name: str) -> NDArray[Any]:
+    if type(value) is np.ndarray and value.ndim:
+        return value
     if _is_instance(value, "torch", "Tensor"):
         return _from_tensor(value, name)
     if row_index(value) is not None:
@@ -86,7 +88,7 @@ def _from_frame(frame: Any, name: str) -> NDArray[Any]:
 
 def _as_real(array: NDArray[Any], name: str) -> NDArray[Any]:
     dtype = array.dtype
-    if dtype.name == "bfloat16":
+    if (dtype.char in "efd" and dtype.isnative) or dtype.name == "bfloat16":
         return array
     if dtype.type.__module__ == "ml_dtypes" and np.can_cast(dtype, np.float32):
         return array.astype(np.float32)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,6 @@ _CONSTANT_UNIT = 1e-6
 _NEGLIGIBLE = 1e-300
 """Less than this counts as zero, because its reciprocal would overflow."""
 
-_ROUNDING = 4 * float(np.finfo(np.float64).eps)
-
 
 def safe_norm(values: Vector) -> float:
     """The Euclidean norm, even where the squares would overflow or vanish."""
@@ -40,10 +38,16 @@ class ColumnStatistics:
     """Exactly zero for a column that varies only by float64 rounding."""
     low: Vector
     high: Vector
+    spread: float
+    """The root of the total variance."""
+    top_share: float
+    """The share of the variance in the largest unit."""
+    two_valued_share: float
+    """The share in units that sit at their two extremes, such as binary ones."""
 
-    @cached_property
+    @property
     def centred_norm(self) -> float:
-        return math.sqrt(self.rows) * safe_norm(self.deviation)
+        return math.sqrt(self.rows) * self.spread
 
     @cached_property
     def norm(self) -> float:
@@ -58,13 +62,7 @@ class ColumnStatistics:
 
     @cached_property
     def variance_shares(self) -> Vector:
-        return np.square(self.deviation * math.sqrt(self.rows) / (self.centred_norm or 1.0))
-
-    @cached_property
-    def two_valued_share(self) -> float:
-        """The share of the variance in units that sit at their two extremes, such as binary ones."""
-        greatest = np.sqrt(np.abs(self.mean - self.low)) * np.sqrt(np.abs(self.high - self.mean))
-        return float(self.variance_shares[self.deviation > 0.95 * greatest].sum())
+        return np.square(self.deviation / (self.spread or 1.0))
 
 
 @dataclass(frozen=True)
@@ -83,12 +81,10 @@ class Rows(View[_native.Source]):
 
 
 @dataclass(frozen=True)
-class _Moments(View[list[Vector] | tuple[int, int, float]]):
+class _Moments(View[Any]):
     """Kept apart from `Statistics` so that one bad input does not discard the pass over the others."""
 
-    def build(
-        self, inputs: Sequence[Input], context: Context
-    ) -> Iterable[list[Vector] | tuple[int, int, float]]:
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Any]:
         return _native.column_moments(context.runner, Rows().of(inputs, context))
 
 
@@ -97,16 +93,14 @@ class Statistics(View[ColumnStatistics]):
     """Every other view starts here, so this is where entries that are not finite are caught."""
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[ColumnStatistics]:
-        for item, moments in zip(inputs, _Moments().of(inputs, context), strict=True):
-            if isinstance(moments, tuple):
-                row, column, value = moments
+        for item, found in zip(inputs, _Moments().of(inputs, context), strict=True):
+            if len(found) == 3:
+                row, column, value = found
                 fault = "is too large to work with" if math.isfinite(value) else "is not finite"
                 raise UnusableError(
                     item, f"{fault}: it has {value} at row {row}, column {column}", InputError
                 )
-            mean, deviation, low, high = moments
-            varies = high - low > np.maximum(_ROUNDING * np.abs(mean), _NEGLIGIBLE)
-            yield ColumnStatistics(item.shape[0], mean, np.where(varies, deviation, 0.0), low, high)
+            yield ColumnStatistics(item.shape[0], *found)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -45,8 +45,7 @@ class Step(ABC):
         return None
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     data: Data
     steps: tuple[Step, ...] = ()
 
@@ -92,8 +91,13 @@ class View(ABC, Generic[T]):
     def of(self, inputs: Sequence[Input], context: Context) -> list[T]:
         # No lock: two threads may both build a view, which wastes time but cannot deadlock.
         key = (self, context.double and self.depends_on_precision)
-        missing = [item for item in dict.fromkeys(inputs) if (key, item.steps) not in item.data.views]
-        if missing:
-            for item, view in zip(missing, self.build(missing, context), strict=True):
-                item.data.views[key, item.steps] = view
-        return [item.data.views[key, item.steps] for item in inputs]
+        # A view is never None, so that can stand for one that is missing.
+        found: list[Any] = [data.views.get((key, steps)) for data, steps in inputs]
+        missing: dict[Input, Any] = {
+            item: None for item, view in zip(inputs, found, strict=True) if view is None
+        }
+        if not missing:
+            return found
+        for item, view in zip(missing, self.build(list(missing), context), strict=True):
+            missing[item] = item.data.views[key, item.steps] = view
+        return [missing.get(item, view) for item, view in zip(inputs, found, strict=True)]

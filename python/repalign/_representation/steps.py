@@ -1,6 +1,5 @@
 """Preprocessing steps. They change values as the core reads them, and never touch the user's array."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -133,6 +132,8 @@ def regress_out(covariates: object) -> Step:
 
     Results record the number of covariates and a digest of their values.
     """
+    import hashlib
+
     matrix = as_matrix(covariates, "covariates").astype(np.float64, order="C")
     for row, column in np.argwhere(~np.isfinite(matrix))[:1]:
         raise InputError(

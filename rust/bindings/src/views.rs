@@ -37,7 +37,12 @@ pub fn column_moments(py: Python<'_>, runner: &Runner, sources: Vec<Source>) -> 
         task.map(sources, |source, task| moments::column_moments(&source.0, task))
     })?;
     let convert = |moments: Result<moments::Moments, moments::BadEntry>| match moments {
-        Ok(m) => [m.mean, m.deviation, m.min, m.max].map(|values| values.into_pyarray(py)).into_py_any(py),
+        Ok(m) => {
+            let (spread, top, two_valued) = (m.spread(), m.top_share(), m.two_valued_share());
+            let [mean, deviation, min, max] =
+                [m.mean, m.deviation, m.min, m.max].map(|values| values.into_pyarray(py));
+            (mean, deviation, min, max, spread, top, two_valued).into_py_any(py)
+        }
         Err(bad) => (bad.row, bad.column, bad.value).into_py_any(py),
     };
     all.into_iter().map(convert).collect()

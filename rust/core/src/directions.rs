@@ -53,7 +53,8 @@ pub fn directions(
     Points::around(source.affine_rows(shifts, scales)?, centre, total.sqrt().recip(), norms).map(Ok)
 }
 
-/// The shift and the scale that give a row unit length. The scale is zero if nothing but rounding would be left.
+/// The shift and the scale that give a row unit length. The scale is zero if nothing but rounding would be
+/// left.
 fn normaliser(row: &[f64], centres_rows: bool) -> (f64, f64) {
     let shift = if centres_rows { simd::sum(row) / row.len() as f64 } else { 0.0 };
     let norm = simd::norm_about(row, shift);

@@ -8,16 +8,41 @@ use crate::{Result, Source, Task, Tile};
 /// Larger values count as infinite, because sums of them would be.
 const LARGEST: f64 = 1e290;
 
+/// Less than this counts as zero, because its reciprocal would overflow.
+const NEGLIGIBLE: f64 = 1e-300;
+
 /// Columns summed together: their running sums must stay in the cache.
 const STRIP: usize = 256;
 
 /// One entry a column.
 pub struct Moments {
     pub mean: Vec<f64>,
-    /// The standard deviation, dividing by the row count.
+    /// The standard deviation, dividing by the row count. It is zero where only float64 rounding varies.
     pub deviation: Vec<f64>,
     pub min: Vec<f64>,
     pub max: Vec<f64>,
+}
+
+impl Moments {
+    /// The root of the total variance.
+    pub fn spread(&self) -> f64 {
+        simd::norm(&self.deviation)
+    }
+
+    /// The share of the variance in the largest column.
+    pub fn top_share(&self) -> f64 {
+        (self.deviation.iter().copied().fold(0.0, f64::max) / self.spread().max(NEGLIGIBLE)).powi(2)
+    }
+
+    /// The share of the variance in columns that sit at their two extremes, such as binary ones.
+    pub fn two_valued_share(&self) -> f64 {
+        let spread = self.spread().max(NEGLIGIBLE);
+        let greatest =
+            |j: usize| (self.mean[j] - self.min[j]).abs().sqrt() * (self.max[j] - self.mean[j]).abs().sqrt();
+        let two_valued =
+            self.deviation.iter().enumerate().filter(|&(j, &deviation)| deviation > 0.95 * greatest(j));
+        two_valued.map(|(_, deviation)| (deviation / spread).powi(2)).sum()
+    }
 }
 
 /// The first entry that is NaN, infinite or nearly so.
@@ -56,7 +81,9 @@ pub fn column_moments(source: &Source, task: &Task) -> Result<std::result::Resul
         .map(|column| {
             let offset = sums.linear[column] / rows;
             let variance = (sums.squared[column] / rows - offset * offset).max(0.0);
-            (origin[column] + offset * units[column], variance.sqrt() * units[column])
+            let mean = origin[column] + offset * units[column];
+            let varies = max[column] - min[column] > (4.0 * f64::EPSILON * mean.abs()).max(NEGLIGIBLE);
+            (mean, if varies { variance.sqrt() * units[column] } else { 0.0 })
         })
         .unzip();
     Ok(Ok(Moments { mean, deviation, min, max }))

@@ -47,7 +47,8 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
-/// The bound matters: a closure that is not inferred as `FnOnce` is called through a shim that may not be inlined.
+/// The bound matters: a closure that is not inferred as `FnOnce` is called through a shim that may not be
+/// inlined.
 #[inline(always)]
 pub(crate) fn dispatch<R>(work: impl FnOnce() -> R) -> R {
     arch().dispatch(work)

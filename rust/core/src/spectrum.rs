@@ -41,8 +41,9 @@ pub fn spectrum(source: &Source, rtol: f64, precision: Precision, task: &Task) -
     Ok(Spectrum { values, basis })
 }
 
-/// Z with ZZᵀ = X(XᵀX + ridge·I)⁻¹Xᵀ, and its norm, for a tall source of unit norm. This needs no spectrum, but
-/// gives `None` unless the problem is so well conditioned that no singular value can be near the cut `rtol`.
+/// Z with ZZᵀ = X(XᵀX + ridge·I)⁻¹Xᵀ, and its norm, for a tall source of unit norm. This needs no spectrum,
+/// but gives `None` unless the problem is so well conditioned that no singular value can be near the cut
+/// `rtol`.
 pub fn whiten(
     source: &Source,
     ridge: f64,

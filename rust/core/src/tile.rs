@@ -69,7 +69,8 @@ pub(crate) fn halves(range: Range<usize>) -> [Range<usize>; 2] {
     [range.start..middle, middle..range.end]
 }
 
-/// Positions under `len`, spread evenly by steps of the golden ratio, which fall in with no period of the data.
+/// Positions under `len`, spread evenly by steps of the golden ratio, which fall in with no period of the
+/// data.
 pub(crate) fn spread(len: usize, count: usize) -> impl Iterator<Item = usize> {
     const GOLDEN: f64 = 0.618_033_988_749_895;
     (0..count).map(move |i| ((i as f64 * GOLDEN).fract() * len as f64) as usize)

@@ -75,6 +75,8 @@ class Alignment(InnerProduct):
         run = job.get(_Engine(self.kernel, self.right_kernel, needs_margins=not is_plain))
         inner = run.inner("uncentred" if is_plain else self.centring, job.rows)
         doubtful = inner.is_doubtful(job.context.tolerance)
+        if not doubtful.any():
+            return inner
         if not job.context.double:
             return inner.redone(doubtful, job.in_double(), self)
         if isinstance(self.kernel, Linear) and job.context.route is None:

@@ -78,7 +78,8 @@ impl WithSimd for Sums<'_> {
                     }
                     continue;
                 }
-                // A short side repeats its last input. The squares take turns to fetch the inputs' next piece.
+                // A short side repeats its last input. The squares take turns to fetch the inputs' next
+                // piece.
                 let side =
                     |span: &Range<usize>| std::array::from_fn(|at| of((span.start + at).min(span.end - 1)));
                 let next = [2 * turn, 2 * turn + 1].map(|input| of(input.min(inputs - 1)));

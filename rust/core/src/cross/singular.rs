@@ -12,8 +12,8 @@ pub struct NuclearNorm {
     pub error: f64,
 }
 
-/// Largest first. After a float32 product they come from its Gram matrix, which is much faster, and blind below
-/// √ε of the largest.
+/// Largest first. After a float32 product they come from its Gram matrix, which is much faster, and blind
+/// below √ε of the largest.
 pub fn singular_values(cross: &Cross, task: &Task) -> Result<Vec<f64>> {
     if cross.precision == Precision::Double {
         return linalg::singular_values(cross.to_matrix());

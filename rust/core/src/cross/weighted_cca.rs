@@ -16,7 +16,8 @@ pub fn projection_weighted_correlation(bases: &Cross, loadings: &Cross) -> Resul
     let weights: Vec<f64> = projections.rows().map(|row| row.iter().map(|value| value.abs()).sum()).collect();
     let total = simd::sum(&weights);
     let mean = simd::dot(&weights, &correlations) / total;
-    // Rounding mixes two variates by its size over the gap between their correlations, and so moves their weights.
+    // Rounding mixes two variates by its size over the gap between their correlations, and so moves their
+    // weights.
     let noise = bases.precision.roundoff() * simd::norm(&correlations) / correlations.len() as f64;
     let shifts = correlations.windows(2).zip(weights.windows(2)).map(|(both, weights)| {
         (noise / (both[0] - both[1])).min(1.0) * weights[0].max(weights[1]) / total * (both[0] - mean)

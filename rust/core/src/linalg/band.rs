@@ -7,8 +7,8 @@ use faer::{Accum, MatMut, MatRef, Par};
 use super::Matrix;
 use crate::simd;
 
-/// Makes the matrix similar to one with no entry more than `band` from its diagonal, by Householder reflections.
-/// Only the upper triangle is read, and only that part of it means anything afterwards.
+/// Makes the matrix similar to one with no entry more than `band` from its diagonal, by Householder
+/// reflections. Only the upper triangle is read, and only that part of it means anything afterwards.
 pub(super) fn reduce_to_band(upper: &mut Matrix, band: usize) {
     let size = upper.width();
     let (mut first, mut second) = (vec![0.0; 2 * band * size], vec![0.0; 2 * band * size]);

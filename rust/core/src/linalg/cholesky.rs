@@ -5,8 +5,8 @@ use faer::{Par, Side};
 
 use super::Matrix;
 
-/// The lower triangular W with W·(G + ridge·I)·Wᵀ = I, if that is positive definite. Only the upper triangle of
-/// G is read.
+/// The lower triangular W with W·(G + ridge·I)·Wᵀ = I, if that is positive definite. Only the upper triangle
+/// of G is read.
 pub(crate) fn whitener(mut gram: Matrix, ridge: f64) -> Option<Matrix> {
     let size = gram.width();
     gram.values_mut().iter_mut().step_by(size + 1).for_each(|value| *value += ridge);

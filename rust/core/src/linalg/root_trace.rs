@@ -1,7 +1,7 @@
 //! Σ√λ over the eigenvalues of a positive semidefinite matrix, without finding them.
 //!
-//! √λ = (1/π)·∫ log(1 + λ/t²) dt over t > 0, so the sum is the integral of log det(I + A/t²). Once A is a band,
-//! each determinant is a short factorisation, and the trapezoid rule in log t converges exponentially.
+//! √λ = (1/π)·∫ log(1 + λ/t²) dt over t > 0, so the sum is the integral of log det(I + A/t²). Once A is a
+//! band, each determinant is a short factorisation, and the trapezoid rule in log t converges exponentially.
 
 use std::f64::consts::PI;
 
@@ -47,7 +47,8 @@ impl RootTrace {
     pub fn value(&self) -> f64 {
         let (logs, ratio) = (&self.log_determinants, (-STEP).exp());
         let inside: f64 = logs.iter().enumerate().map(|(place, log)| node(place) * log).sum();
-        // Below the first node the logarithm goes on in a straight line. Above the last it is a series in 1/t².
+        // Below the first node the logarithm goes on in a straight line. Above the last it is a series in
+        // 1/t².
         let beyond = ratio / (1.0 - ratio);
         let below = FIRST_NODE * beyond * (logs[0] + (logs[0] - logs[1]) / (1.0 - ratio));
         let last = node(NODES - 1);
@@ -72,7 +73,8 @@ impl RootTrace {
     }
 }
 
-/// log det(I + A/t²) at each node, by LDLᵀ on a window of rows that slides down the band. A lane holds a node.
+/// log det(I + A/t²) at each node, by LDLᵀ on a window of rows that slides down the band. A lane holds a
+/// node.
 struct LogDeterminants<'a> {
     upper: &'a Matrix,
     band: usize,

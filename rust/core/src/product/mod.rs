@@ -30,7 +30,8 @@ fn runs(depth: usize) -> impl Iterator<Item = Range<usize>> {
     even_spans(depth, RUN)
 }
 
-/// The longest side of a tile of XXᵀ. With long rows, reading them matters more than where the tile is cached.
+/// The longest side of a tile of XXᵀ. With long rows, reading them matters more than where the tile is
+/// cached.
 pub(crate) fn edge_for_rows_of(width: usize) -> usize {
     if width > 4 * RUN { 2 * EDGE } else { EDGE }
 }

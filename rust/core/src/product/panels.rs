@@ -186,8 +186,8 @@ impl Source {
     }
 }
 
-/// Turns `N` rows into lines, a square at a time. Each round of riffles moves one bit of an entry's row number
-/// into its column number, and compiles to vector shuffles.
+/// Turns `N` rows into lines, a square at a time. Each round of riffles moves one bit of an entry's row
+/// number into its column number, and compiles to vector shuffles.
 #[inline(always)]
 fn transpose<T: Real, const N: usize>(rows: &[T], stride: usize, lines: &mut [T]) {
     for (first, out) in (0..).step_by(N).zip(lines.chunks_mut(N * N)) {

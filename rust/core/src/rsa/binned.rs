@@ -77,8 +77,8 @@ fn count(bins: &[u16], task: &Task) -> Result<Vec<f64>> {
 /// How far a correlation may move if the order is lost among distances within `reach` bins of each other.
 ///
 /// Scrambling groups that each hold a share g of the pairs changes the ranks' variance by the mean of g², and
-/// adds noise of that variance, which averages out over the pairs. A clump, as from a tight cluster of rows, can
-/// cost g² by itself, since the other input may spread it out in the same order.
+/// adds noise of that variance, which averages out over the pairs. A clump, as from a tight cluster of rows,
+/// can cost g² by itself, since the other input may spread it out in the same order.
 fn disturbance(counts: &[f64], reach: usize, rows: usize) -> f64 {
     let pairs = (rows * (rows - 1) / 2) as f64;
     let shares: Vec<f64> = counts.iter().map(|count| count / pairs).collect();

@@ -50,7 +50,8 @@ impl Job {
     }
 }
 
-/// Does `work` on this thread, to the same bits. It is for work that takes less time than waking the pool would.
+/// Does `work` on this thread, to the same bits. It is for work that takes less time than waking the pool
+/// would.
 pub fn run_inline<T>(limits: Limits, work: impl FnOnce(&Task) -> Result<T>) -> Result<T> {
     Job::new(limits, true).run(work)
 }

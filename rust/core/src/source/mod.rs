@@ -110,8 +110,8 @@ impl Source {
         Ok(task.map(self.bands(), |band, _| Ok(self.to_matrix(&band).into_values()))?.concat())
     }
 
-    /// For each row, the sum of `part` over pieces of it, each with its columns. Unlike whole rows, pieces stay in
-    /// the first-level cache however wide the source is.
+    /// For each row, the sum of `part` over pieces of it, each with its columns. Unlike whole rows, pieces
+    /// stay in the first-level cache however wide the source is.
     pub(crate) fn sum_rows(
         &self,
         rows: Range<usize>,
