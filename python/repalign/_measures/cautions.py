@@ -59,7 +59,7 @@ def overfitted_regression(ranks: RankedPairs) -> Caution:
 
 def no_gram_matrix(inner: Inner) -> Caution:
     return Caution(
-        (inner.trace <= 0).any(axis=0),
+        inner.trace.min(axis=0) <= 0,
         lambda _: "one of them has a negative trace once centred, as distances do and no Gram matrix can",
     )
 

@@ -61,7 +61,8 @@ def _check_kind(entry: Entry, first: Entry, key: str, kind: InputKind) -> None:
         for a, b in [(entry, first), (first, entry)]:
             require(
                 not _diagonal_excess(a) > 0 > _diagonal_excess(b),
-                f"{a.name} is largest on its diagonal, as similarities are, but {b.name} is not: negate one of them",
+                f"{a.name} is largest on its diagonal, as similarities are, but {b.name} is not: "
+                "negate one of them",
             )
 
 
@@ -75,8 +76,8 @@ def _check_logits(entry: Entry, first: Entry, key: str) -> None:
     classes = entry.input.shape[1]
     require(
         entry.input.data.axes <= 2,
-        f"{key} needs a row of logits for each prediction, but {entry.name} has {entry.input.data.axes} axes; "
-        "if the last counts the classes, pass .reshape(-1, classes)",
+        f"{key} needs a row of logits for each prediction, but {entry.name} has "
+        f"{entry.input.data.axes} axes; if the last counts the classes, pass .reshape(-1, classes)",
     )
     require(
         classes > 1,

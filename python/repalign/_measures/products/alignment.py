@@ -28,7 +28,7 @@ class _Run:
     def inner(self, centring: str, rows: Vector) -> Inner:
         cross, own, error = self.by_centring[centring]
         scale, width = zip(*((kernel.scale, kernel.width) for kernel in self.prepared.views), strict=True)
-        *sides, errors = self.prepared.by_pair([own, scale, width, self.trace, self.mean, error])
+        *sides, errors = self.prepared.by_pair(np.array([own, scale, width, self.trace, self.mean, error]))
         own, scales, widths, trace, mean = sides
         return Inner(cross, own, scales, widths, trace, mean, rows, np.maximum(*errors))
 

@@ -61,7 +61,8 @@ class Inner:
 
     def is_doubtful(self, tolerance: float) -> Mask:
         is_blank = (self.scale == 0).any(axis=0)
-        return nears(self.error, tolerance) & ~is_blank
+        doubtful: Mask = nears(self.error, tolerance) & ~is_blank
+        return doubtful
 
     def redone(self, chosen: Mask, job: Job, product: Product[Self]) -> Self:
         """These numbers, with the chosen pairs computed again by `job`."""
