@@ -35,8 +35,8 @@ def pairwise(
         measures: A name such as "gulp:lam=0.1", a Measure, or a list of them.
         preprocess: A step or a list of steps for every input, after any that a Representation has of its own:
             "center", "standardize", "unit_rows", `drop_components(k)` or `regress_out(covariates)`.
-        threads: By default, every core that the process may use.
-        memory: Bytes, or text such as "2GB", for the buffers that stand in for n×n matrices. By default
+        threads: By default threadpoolctl's limit, or REPALIGN_NUM_THREADS, or every core.
+        memory: Bytes, or text such as "2GB", for each of the engines' working buffers. By default
             1 GiB. Inputs and the views prepared from them are not counted.
         progress: Whether to show a bar. By default, on a terminal or in a notebook after two seconds.
 

@@ -1,9 +1,12 @@
 //! The innermost loops of a matrix product, written once for any vector width.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use pulp::{Simd, WithSimd};
 
 use super::panels::Panel;
+use crate::Tile;
 use crate::simd::{self, Prefetcher};
 use crate::tile::{even_spans, spans};
 
@@ -13,6 +16,9 @@ pub(crate) const CHAIN: usize = 384;
 /// How much of the right-hand panel stays in the second-level cache while the left-hand one goes by.
 const CACHED_BYTES: usize = 480 << 10;
 
+/// Rows that share each piece of the right-hand panel while it is in the first-level cache.
+const HEIGHT: usize = 16;
+const TERMS_PER_TURN: usize = 128;
 const TERMS_AHEAD: usize = 8;
 
 /// About what main memory can deliver while one term is multiplied.
@@ -125,21 +131,18 @@ impl<T: Real> Multiplication<'_, T> {
                 Some(next) if block.end == self.right.count => next.bytes(0..step),
                 _ => self.right.bytes(block.end..block.end + step),
             };
-            for strip in spans(0..height, T::LINE) {
-                ahead.left =
-                    self.left.bytes(if strip.end < height { strip.end..strip.end + 1 } else { 0..1 });
+            for rows in spans(0..height, HEIGHT) {
+                let next = if rows.end < height { rows.end } else { 0 };
+                ahead.left = self.left.bytes(next..next + HEIGHT);
                 for chain in even_spans(self.left.depth, CHAIN) {
                     for columns in spans(block.clone(), 3 * lanes) {
-                        for row in strip.clone().step_by(ROWS) {
-                            let first =
-                                columns.start.max(if self.is_upper { row / lanes * lanes } else { 0 });
-                            let place = (row, first, chain.start, chain.len());
-                            match columns.end.saturating_sub(first).div_ceil(lanes) {
-                                0 => {}
-                                1 => self.in_registers::<S, ROWS, 1>(simd, &mut ahead, place),
-                                2 => self.in_registers::<S, ROWS, 2>(simd, &mut ahead, place),
-                                _ => self.in_registers::<S, ROWS, 3>(simd, &mut ahead, place),
-                            }
+                        let first = columns.start.max(if self.is_upper { rows.start } else { 0 });
+                        let (tile, chain) = (Tile::new(rows.clone(), first..columns.end), chain.clone());
+                        match tile.width().div_ceil(lanes) {
+                            0 => {}
+                            1 => self.add_chain::<S, ROWS, 1>(simd, &mut ahead, tile, chain),
+                            2 => self.add_chain::<S, ROWS, 2>(simd, &mut ahead, tile, chain),
+                            _ => self.add_chain::<S, ROWS, 3>(simd, &mut ahead, tile, chain),
                         }
                     }
                 }
@@ -147,58 +150,77 @@ impl<T: Real> Multiplication<'_, T> {
         }
     }
 
+    /// The tile's rows take turns in the registers, a few terms at a time, so that the second-level cache is
+    /// asked for the right-hand side only once.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "counted loops unroll, which keeps the sums in registers")]
-    fn in_registers<S: Simd, const ROWS: usize, const VECTORS: usize>(
+    fn add_chain<S: Simd, const ROWS: usize, const VECTORS: usize>(
         &mut self,
         simd: S,
         ahead: &mut Ahead,
-        (row, column, first, terms): (usize, usize, usize, usize),
+        tile: Tile,
+        chain: Range<usize>,
     ) {
-        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
-        let of_left = self.left.lines(row, first, terms);
-        let (wanted, ahead) =
-            (ahead.take(terms * BYTES_PER_TERM).unwrap_or(of_left.as_flattened()), ahead.prefetcher);
-        let mut of_right = [of_left; VECTORS];
-        for j in 0..VECTORS {
-            of_right[j] = self.right.lines(column + j * lanes, first, terms);
-        }
-        for i in 0..ROWS {
-            for line in (0..VECTORS * lanes).step_by(f64::LINE) {
-                ahead.fetch::<2, _>(self.out, (row + i) * self.stride + column + line);
+        let width = VECTORS * size_of::<T::Vector<S>>() / size_of::<T>();
+        let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; HEIGHT];
+        let mut unfetched = tile.rows.clone();
+        for terms in spans(chain.clone(), TERMS_PER_TURN) {
+            for (row, sums) in tile.rows.clone().step_by(ROWS).zip(sums.as_chunks_mut::<ROWS>().0) {
+                for row in unfetched.by_ref().take(ROWS / 2) {
+                    for line in (0..width).step_by(f64::LINE) {
+                        ahead
+                            .prefetcher
+                            .fetch::<2, _>(self.out, row * self.stride + tile.columns.start + line);
+                    }
+                }
+                *sums = self.in_registers(simd, ahead, *sums, (row, tile.columns.start), &terms);
             }
         }
+        // One loop with a mask both adds and replaces. As two, the second does not get vectorised.
+        let kept = std::hint::black_box(if self.adds || chain.start > 0 { u64::MAX } else { 0 });
+        for (row, sums) in tile.rows.clone().zip(&sums) {
+            let out = &mut self.out[row * self.stride + tile.columns.start..];
+            // The common case has a fixed length, and so needs no loop.
+            if tile.width() == width {
+                store::<T>(&mut out[..width], bytemuck::cast_slice(sums), kept);
+            } else {
+                store::<T>(&mut out[..tile.width()], bytemuck::cast_slice(sums), kept);
+            }
+        }
+    }
 
-        let mut sums = [[T::Vector::<S>::zeroed(); VECTORS]; ROWS];
-        for term in 0..terms {
-            ahead.fetch::<2, _>(wanted, term * BYTES_PER_TERM);
-            let factor = |i: usize| read(&of_left[term][i * size_of::<T>()..]);
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "counted loops unroll, which keeps the sums in registers")]
+    fn in_registers<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        &self,
+        simd: S,
+        ahead: &mut Ahead,
+        mut sums: [[T::Vector<S>; VECTORS]; ROWS],
+        (row, column): (usize, usize),
+        terms: &Range<usize>,
+    ) -> [[T::Vector<S>; VECTORS]; ROWS] {
+        let (lanes, count) = (size_of::<T::Vector<S>>() / size_of::<T>(), terms.end - terms.start);
+        let of_left = self.left.lines(row, terms.start, count);
+        let mut of_right = [of_left; VECTORS];
+        for j in 0..VECTORS {
+            of_right[j] = self.right.lines(column + j * lanes, terms.start, count);
+        }
+        let wanted = ahead.take(count * BYTES_PER_TERM).unwrap_or(of_left.as_flattened());
+        let prefetcher = ahead.prefetcher;
+        for term in 0..count {
+            prefetcher.fetch::<2, _>(wanted, term * BYTES_PER_TERM);
             let mut vectors = [T::Vector::<S>::zeroed(); VECTORS];
             for j in 0..VECTORS {
-                ahead.fetch::<3, _>(of_right[j], term + TERMS_AHEAD);
+                prefetcher.fetch::<3, _>(of_right[j], term + TERMS_AHEAD);
                 vectors[j] = read(&of_right[j][term]);
             }
             for i in 0..ROWS {
+                let factor = read(&of_left[term][i * size_of::<T>()..]);
                 for j in 0..VECTORS {
-                    sums[i][j] = T::add_scaled(simd, sums[i][j], factor(i), vectors[j]);
+                    sums[i][j] = T::add_scaled(simd, sums[i][j], factor, vectors[j]);
                 }
             }
         }
-
-        // One loop with a mask both adds and replaces. As two, the second does not get vectorised.
-        let kept = std::hint::black_box(if self.adds || first > 0 { u64::MAX } else { 0 });
-        let width = self.right.count - column;
-        for i in 0..ROWS {
-            if row + i < self.left.count {
-                let (out, finished) = (&mut self.out[(row + i) * self.stride + column..], sums[i]);
-                // The common case has a fixed length, and so needs no loop.
-                if width >= VECTORS * lanes {
-                    store::<T>(&mut out[..VECTORS * lanes], bytemuck::cast_slice(&finished), kept);
-                } else {
-                    store::<T>(&mut out[..width], bytemuck::cast_slice(&{ finished }), kept);
-                }
-            }
-        }
+        sums
     }
 }
 

@@ -21,7 +21,7 @@ const WHOLE: u64 = 1 << 60;
 pub struct Limits {
     /// `None` uses every core that the process may use.
     pub threads: Option<usize>,
-    /// Bytes for the buffers that would otherwise grow with the square of the row count.
+    /// Bytes for each kind of working buffer.
     pub memory: usize,
 }
 
