@@ -15,7 +15,7 @@ from workloads import MEASURES, WORKLOADS, Workload
 @pytest.mark.parametrize("name", ["cka", "gulp", "rbf_cka", "jaccard", "rsa", "procrustes"])
 def test_threads(timed, name, threads):
     work = WORKLOADS["layers"] if name != "procrustes" else replace(WORKLOADS["layers"], left=7, right=7)
-    assert len(work.inputs) > 2
+    work.prepare()
     scores = timed(
         lambda: work.score(MEASURES[name], threads=threads), topic=f"threads: {name}", side=threads
     )
@@ -35,7 +35,7 @@ GROWN = {
 @pytest.mark.parametrize("size", GROWN)
 def test_growth(timed, name, size):
     work = GROWN[size]
-    assert len(work.inputs) > 2
+    work.prepare()
     notes = {"topic": f"growth: {name}", "side": size, "flops": work.least_flops(name)}
     assert np.isfinite(timed(lambda: work.score(MEASURES[name]), rounds=2, **notes)).all()
 

@@ -39,6 +39,10 @@ class Workload:
         left, right = np.indices((self.left, self.right)).reshape(2, -1)
         return left, right + self.left
 
+    def prepare(self):
+        """Makes the inputs, so that the first timing does not."""
+        return self.inputs
+
     def score(self, measure, **options):
         """repalign's score for each of the pairs."""
         xs, (left, right) = self.inputs, self.pairs
