@@ -91,7 +91,6 @@ impl WithSimd for Sums<'_> {
 }
 
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "counted loops unroll, which keeps the sums in registers")]
 fn add_square<S: Simd>(
     simd: S,
     down: [&[f64]; SIDE],
@@ -100,7 +99,8 @@ fn add_square<S: Simd>(
     totals: &mut [f64],
 ) {
     let (len, ahead) = (down[0].len() / S::F64_LANES, Prefetcher::new());
-    let (mut a, mut b): ([&[S::f64s]; SIDE], [&[S::f64s]; SIDE]) = ([&[]; SIDE], [&[]; SIDE]);
+    let mut a: [&[S::f64s]; SIDE] = [&[]; SIDE];
+    let mut b = a;
     for i in 0..SIDE {
         (a[i], b[i]) = (&S::as_simd_f64s(down[i]).0[..len], &S::as_simd_f64s(across[i]).0[..len]);
     }

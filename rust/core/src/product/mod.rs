@@ -44,7 +44,8 @@ pub(crate) fn pack_reused<'a>(
     task: &Task,
 ) -> Result<Vec<Source>> {
     let chosen = sources.into_iter().map(|(source, reads)| {
-        let bytes = source.height() * source.width() * precision.bytes();
+        let (vectors, terms) = source.extent(space);
+        let bytes = vectors.next_multiple_of(f32::LINE) * terms * precision.bytes();
         let is_packed = reads > 2 && bytes <= room;
         room -= if is_packed { bytes } else { 0 };
         (source, is_packed)

@@ -100,7 +100,10 @@ impl Source {
                 pieces.push((vectors, terms.clone(), piece.expect("the panels add up")));
             }
         }
-        task.map(pieces, |(vectors, terms, out), _| Ok(self.pack_panel::<T>(space, vectors, terms, out)))?;
+        task.map(pieces, |(vectors, terms, out), _| {
+            self.pack_panel::<T>(space, vectors, terms, out);
+            Ok(())
+        })?;
         Ok(Packed { layout: (space, T::LINE), bytes, runs: starts })
     }
 
