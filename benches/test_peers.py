@@ -56,8 +56,11 @@ PEERS = {
 def test_peer(timed, peer, is_ours):
     (name, theirs), (x, y) = PEERS[peer], WORK.inputs
     ours = ra.measure(name)
+    if peer == "dcor":
+        # It holds n²·d differences, which at 2,000 rows is 25 GB.
+        x, y, name = x[:400], y[:400], f"{name}, 400 rows"
     # This also gets imports and compilation out of the way.
-    theirs(x[:800], y[:800])
+    theirs(x[:100], y[:100])
     found = timed(
         lambda: (ours if is_ours else theirs)(x, y),
         topic=f"peer: {name}",
