@@ -52,12 +52,10 @@ class _Engine(Product[_Run]):
         """Where other measures need the cross products anyway, their norms come free."""
         if not isinstance(self.kernel, Linear):
             return None
-        if not job.companions:
-            return job.context.route
-        norms, distinct = SquaredNorm(self.kernel.features), job.left != job.right
+        norms = SquaredNorm(self.kernel.features)
         if job.context.route or self.right_kernel or not norms.has_company(job):
             return job.context.route
-        known = np.zeros(len(distinct))
+        distinct, known = job.left != job.right, np.zeros(len(job.left))
         known[distinct] = job.only(distinct).get(norms)
         return [*known]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from repalign import _native
-from repalign._measures.job import Job, Product
+from repalign._measures.job import Job, Prepared, Product
 from repalign._representation.columns import Vector
 from repalign._representation.geometry import Neighbours, Points
 
@@ -26,14 +26,21 @@ class ListOverlap(Product[Overlap]):
         return Overlap(*_native.neighbour_overlaps(job.context.runner, prepared.views, prepared.pairs))
 
 
+def _with_directions(
+    job: Job, neighbours: Neighbours
+) -> tuple[Prepared[_native.Neighbours], list[tuple[_native.Neighbours, _native.Points]]]:
+    """The lists, and each input's beside its rows at unit length."""
+    directions, lists = job.prepare(Points("cosine")), job.prepare(neighbours)
+    return lists, list(zip(lists.views, directions.views, strict=True))
+
+
 @dataclass(frozen=True)
 class ProfileCosine(Product[Vector]):
     neighbours: Neighbours
     on_distances: bool
 
     def compute(self, job: Job) -> Vector:
-        directions, lists = job.prepare(Points("cosine")), job.prepare(self.neighbours)
-        inputs = list(zip(lists.views, directions.views, strict=True))
+        lists, inputs = _with_directions(job, self.neighbours)
         return np.array(
             _native.second_order_cosines(job.context.runner, inputs, lists.pairs, self.on_distances)
         )
@@ -72,8 +79,7 @@ class MaskedCosine(Product[Vector]):
     neighbours: Neighbours
 
     def compute(self, job: Job) -> Vector:
-        directions, lists = job.prepare(Points("cosine")), job.prepare(self.neighbours)
-        inputs = list(zip(lists.views, directions.views, strict=True))
+        lists, inputs = _with_directions(job, self.neighbours)
         with_own = [(i, i) for i in range(len(inputs))] + lists.pairs
         own, cross = np.split(_native.masked_hsics(job.context.runner, inputs, with_own), [len(inputs)])
         # A self term that is zero but for rounding would give any score at all.
