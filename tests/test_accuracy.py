@@ -148,3 +148,15 @@ def test_a_score_beyond_float64_is_an_error_and_not_an_infinity():
     x, y = layers((5, 5))
     with pytest.raises(ra.UndefinedError, match="too large"):
         ra.hsic(1e200 * x, 1e200 * y)
+
+
+@pytest.mark.parametrize("drift", [0.6, 0.03, 1e-3, 1e-5])
+@pytest.mark.parametrize("rank", [3, 20, 100])
+def test_gulp_on_a_tall_pair_whitens_the_product_as_accurately(rank, drift):
+    rng = np.random.default_rng(rank)
+    mix = rng.standard_normal((rank, 100))
+    x, y = ((z @ mix).astype(np.float32) for z in layers((rank, rank), rows=900))
+    y = x + np.float32(drift) * y
+    assert ra.gulp(x, y) == near(
+        reference.gulp(x.astype(float), y.astype(float), lam=0.01, squared=False, rtol=1e-6), 1e-5
+    )

@@ -106,7 +106,7 @@ def test_a_bar_names_the_measure_when_asked_for(progress, is_shown, capsys):
 def test_progress_ends_at_one():
     reports = []
     runner = _native.Runner(2, 2**30, lambda stage, done: reports.append(done))
-    _native.spectra(runner, [_native.Source(x) for x in layers((40, 50), rows=900)], 1e-6, True)
+    _native.spectra(runner, [(_native.Source(x), False) for x in layers((40, 50), rows=900)], 1e-6, True)
     assert reports == sorted(reports)
     assert reports[-1] == pytest.approx(1)
 

@@ -111,12 +111,13 @@ def residuals(runner: Runner, items: Sequence[tuple[Source, Source]]) -> list[So
 
 def compact(runner: Runner, sources: Sequence[Source]) -> list[Source]: ...
 def spectra(
-    runner: Runner, sources: Sequence[Source], rtol: float, double: bool
+    runner: Runner, items: Sequence[tuple[Source, bool]], rtol: float, double: bool
 ) -> list[tuple[_Vector, Source]]:
-    """The singular values and the left singular vectors."""
+    """The singular values and the left singular vectors. Beside each source is whether to find those as they
+    are read, instead of storing them."""
 
 def whiten(
-    runner: Runner, sources: Sequence[Source], ridge: float, rtol: float, double: bool
+    runner: Runner, items: Sequence[tuple[Source, bool]], ridge: float, rtol: float, double: bool
 ) -> list[tuple[Source, float] | None]:
     """The whitened rows and their norm, where a Cholesky factor can give them."""
 
@@ -156,6 +157,7 @@ def kernel_spectra(
 
 @final
 class Cross:
+    def __new__(cls, product: NDArray[np.float64], rows: int) -> Self: ...
     def derived(self, sides: Sequence[tuple[_Vector, _Vector]]) -> Cross:
         """For leading columns with these weights and offsets, on each of the two sides."""
     def transposed(self) -> Cross: ...

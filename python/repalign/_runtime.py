@@ -31,6 +31,8 @@ class Context:
     """Whether products are taken in float64."""
     route: Route | None = None
     """The route for linear kernels, if not the cheaper one."""
+    defers_bases: bool = False
+    """Whether views as large as their input are found as they are read, for lack of room to store them."""
     shared_roots: frozenset[object] = frozenset()
     """The spectra that several of the views that are wanted come from, and that are therefore worth
     finding."""

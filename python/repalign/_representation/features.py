@@ -146,7 +146,8 @@ class Spectrum(View[Decomposition]):
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Decomposition]:
         matrices = self.features.of(inputs, context)
-        spectra = _native.spectra(context.runner, [m.source for m in matrices], self.rtol, context.double)
+        items = [(matrix.source, context.defers_bases) for matrix in matrices]
+        spectra = _native.spectra(context.runner, items, self.rtol, context.double)
         return [
             Decomposition(*spectrum, matrix.norm, item.shape[0])
             for spectrum, matrix, item in zip(spectra, matrices, inputs, strict=True)
@@ -189,13 +190,23 @@ class Whitened(Filtered):
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
         quick = [item for item in inputs if self._may_skip_spectrum(item, context)]
         sources = [features.source for features in self.spectrum.features.of(quick, context)]
-        found = _native.whiten(context.runner, sources, self.ridge, self.spectrum.rtol, context.double)
+        defers = [
+            context.defers_bases or self._is_quicker_deferred(item, len(inputs), context) for item in quick
+        ]
+        items = list(zip(sources, defers, strict=True))
+        found = _native.whiten(context.runner, items, self.ridge, self.spectrum.rtol, context.double)
         built = {
             item: _at_unit_norm(*rows) for item, rows in zip(quick, found, strict=True) if rows is not None
         }
         rest = [item for item in inputs if item not in built]
         built.update(zip(rest, super().build(rest, context), strict=True))
         return (built[item] for item in inputs)
+
+    def _is_quicker_deferred(self, item: Input, count: int, context: Context) -> bool:
+        """With few pairs of tall inputs, whitening their product beats whitening their rows, as long as the
+        product can stay in float32."""
+        rows, columns = item.shape
+        return count <= 4 and rows >= 4 * columns >= 256 and self.ridge >= 0.01 and not context.double
 
     def _may_skip_spectrum(self, item: Input, context: Context) -> bool:
         """A Cholesky factor serves one ridge, and keeps the directions under the rank cut."""

@@ -1,6 +1,6 @@
 //! Cross products, and what is found from them.
 
-use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
 use repalign_core::Pair;
 use repalign_core::cross::{self, Side};
@@ -15,6 +15,13 @@ pub struct Cross(cross::Cross);
 
 #[pymethods]
 impl Cross {
+    #[new]
+    fn new(product: PyReadonlyArray2<f64>, rows: usize) -> PyResult<Self> {
+        let product = product.as_array();
+        let values = product.iter().copied().collect();
+        cross::Cross::from_values(values, product.ncols(), rows).map(Self).map_err(to_python)
+    }
+
     fn derived(&self, sides: [[PyReadonlyArray1<f64>; 2]; 2]) -> PyResult<Self> {
         let sides =
             sides.map(|[weights, offsets]| Side { weights: to_vec(&weights), offsets: to_vec(&offsets) });

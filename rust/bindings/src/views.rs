@@ -86,16 +86,20 @@ pub fn compact(py: Python<'_>, runner: &Runner, sources: Vec<Source>) -> PyResul
     runner.map(py, "narrowing", sources, |source, task| spectrum::compact(&source.0, task).map(Source))
 }
 
+fn storage(defers: bool) -> spectrum::Storage {
+    if defers { spectrum::Storage::Deferred } else { spectrum::Storage::Stored }
+}
+
 #[pyfunction]
 pub fn spectra<'py>(
     py: Python<'py>,
     runner: &Runner,
-    sources: Vec<Source>,
+    items: Vec<(Source, bool)>,
     rtol: f64,
     double: bool,
 ) -> PyResult<Vec<(Vector<'py>, Source)>> {
-    let all = runner.map(py, "decomposing", sources, move |source, task| {
-        spectrum::spectrum(&source.0, rtol, precision(double), task)
+    let all = runner.map(py, "decomposing", items, move |(source, defers), task| {
+        spectrum::spectrum(&source.0, rtol, precision(double), storage(defers), task)
     })?;
     Ok(all.into_iter().map(|spectrum| (spectrum.values.into_pyarray(py), Source(spectrum.basis))).collect())
 }
@@ -104,13 +108,13 @@ pub fn spectra<'py>(
 pub fn whiten(
     py: Python<'_>,
     runner: &Runner,
-    sources: Vec<Source>,
+    items: Vec<(Source, bool)>,
     ridge: f64,
     rtol: f64,
     double: bool,
 ) -> PyResult<Vec<Option<(Source, f64)>>> {
-    runner.map(py, "whitening", sources, move |source, task| {
-        Ok(spectrum::whiten(&source.0, ridge, rtol, precision(double), task)?
+    runner.map(py, "whitening", items, move |(source, defers), task| {
+        Ok(spectrum::whiten(&source.0, ridge, rtol, precision(double), storage(defers), task)?
             .map(|(rows, norm)| (Source(rows), norm)))
     })
 }

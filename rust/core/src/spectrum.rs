@@ -3,7 +3,7 @@
 use crate::alignment::Kernel;
 use crate::factor::triangular_factor;
 use crate::linalg::{Eigen, Matrix, Svd, whitener};
-use crate::product::{Directions, EDGE, Product, assemble};
+use crate::product::{AVERAGING_WIDTH, Deferred, Directions, EDGE, Product, assemble};
 use crate::{Error, Precision, Result, Source, Space, Task, Tile, simd};
 
 pub struct Spectrum {
@@ -13,15 +13,30 @@ pub struct Spectrum {
     pub basis: Source,
 }
 
+/// What becomes of a basis, which is as large as its input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Storage {
+    Stored,
+    /// Only the map from the input is kept.
+    Deferred,
+}
+
 /// Decomposes a source of about unit norm, counting values under `rtol` times the largest as zero.
-/// The basis is accurate enough for `precision`, and stored in it.
-pub fn spectrum(source: &Source, rtol: f64, precision: Precision, task: &Task) -> Result<Spectrum> {
+/// The basis is accurate enough for `precision`.
+pub fn spectrum(
+    source: &Source,
+    rtol: f64,
+    precision: Precision,
+    storage: Storage,
+    task: &Task,
+) -> Result<Spectrum> {
     let is_tall = source.height() >= source.width();
     let space = if is_tall { Space::Feature } else { Space::Sample };
     let gram = Product::gram(source, space, Precision::Double).to_matrix(&task.part(0.2))?;
     let Eigen { values, mut vectors } = Eigen::of(&gram)?;
     let mut values: Vec<f64> = values.iter().map(|value| value.max(0.0).sqrt()).collect();
-    drop((gram, task.part(0.6)));
+    let gram = (storage == Storage::Deferred).then_some(gram);
+    drop(task.part(0.6));
 
     if !gram_suffices(&values, rtol, precision) {
         let tall = if is_tall { source.clone() } else { source.transposed() };
@@ -34,7 +49,8 @@ pub fn spectrum(source: &Source, rtol: f64, precision: Precision, task: &Task) -
     vectors.keep_rows(values.len());
     let basis = if is_tall {
         let scaled = Matrix::from_fn(values.len(), source.width(), |i, j| vectors[(i, j)] / values[i]);
-        Directions::new(scaled, Precision::Double, &task.part(0.01))?.project(source, precision, task)?
+        let directions = Directions::new(scaled, Precision::Double, &task.part(0.01))?;
+        projected(source, directions, gram, values[values.len() - 1].powi(-2), precision, task)?
     } else {
         Source::from_matrix(vectors.transposed(), precision)
     };
@@ -49,11 +65,14 @@ pub fn whiten(
     ridge: f64,
     rtol: f64,
     precision: Precision,
+    storage: Storage,
     task: &Task,
 ) -> Result<Option<(Source, f64)>> {
     // An error in the Gram matrix moves ZZᵀ by at most a quarter of itself over the ridge.
-    let in_gram = if ridge >= 0.01 { precision } else { Precision::Double };
+    let is_forgiving = ridge >= 0.01 && (storage == Storage::Stored || source.width() >= AVERAGING_WIDTH);
+    let in_gram = if is_forgiving { precision } else { Precision::Double };
     let gram = Product::gram(source, Space::Feature, in_gram).to_matrix(&task.part(0.4))?;
+    let kept = (storage == Storage::Deferred).then(|| gram.clone());
     let Some(factor) = whitener(gram, ridge) else { return Ok(None) };
     // The factor's norm is at least 1/√(the least eigenvalue + ridge).
     let (width, norm) = (source.width() as f64, factor.norm());
@@ -66,7 +85,25 @@ pub fn whiten(
         if magnifies_rounding { Precision::Double } else { precision },
         &task.part(0.2),
     )?;
-    Ok(Some((directions.project(source, precision, task)?, (width - ridge * norm * norm).sqrt())))
+    let rows = projected(source, directions, kept, ridge.recip().min(norm * norm), precision, task)?;
+    Ok(Some((rows, (width - ridge * norm * norm).sqrt())))
+}
+
+/// Deferred if the source's Gram matrix was kept for that.
+fn projected(
+    source: &Source,
+    directions: Directions,
+    gram: Option<Matrix>,
+    stretch: f64,
+    precision: Precision,
+    task: &Task,
+) -> Result<Source> {
+    match gram {
+        Some(gram) => {
+            Ok(Source::from_deferred(Deferred::new(source.clone(), directions, gram, stretch, precision)))
+        }
+        None => directions.project(source, precision, task),
+    }
 }
 
 /// The spectrum of features whose Gram matrix is the centred kernel, and that matrix's lowest eigenvalue as a

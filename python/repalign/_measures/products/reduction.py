@@ -4,6 +4,7 @@ The products XᵀY of a grid are too large to keep. So each is made once, for a 
 every measure that was asked for takes what it needs from it there and then.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -85,6 +86,8 @@ def _blocks(job: Job, features: FeatureView) -> Iterator[Job]:
     if len(job.left) <= size:
         yield job
         return
+    # Blocks of equal size, since a last one of a pair or two would leave threads idle.
+    size = math.ceil(len(job.left) / math.ceil(len(job.left) / size))
     for start in range(0, len(job.left), size):
         context = job.context.standing_at("cross products", start / len(job.left))
         yield replace(job.only(slice(start, start + size)), context=context)

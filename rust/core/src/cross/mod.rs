@@ -45,6 +45,13 @@ impl Cross {
         })
     }
 
+    /// A float64 product over `rows` rows that was taken elsewhere.
+    pub fn from_values(values: Vec<f64>, width: usize, rows: usize) -> Result<Self> {
+        require(!values.is_empty() && values.len().is_multiple_of(width), "a product needs whole rows")?;
+        let product = Arc::new(Matrix::new(values, width));
+        Ok(Self { product, rows, precision: Precision::Double, sides: None, is_transposed: false })
+    }
+
     /// The product of two sides, the first derived from x and the second from y.
     pub fn derived(&self, sides: [Side; 2]) -> Result<Self> {
         for (side, width) in sides.iter().zip([self.product.height(), self.product.width()]) {

@@ -1,5 +1,6 @@
 //! Gram matrices and cross products of sources, a tile at a time. Every engine multiplies through here.
 
+mod deferred;
 mod microkernel;
 mod panels;
 mod project;
@@ -7,6 +8,7 @@ mod project;
 use std::ops::Range;
 use std::sync::Mutex;
 
+pub(crate) use deferred::{AVERAGING_WIDTH, Deferred};
 use microkernel::Multiplication;
 pub(crate) use microkernel::{CHAIN, Real};
 pub(crate) use panels::Packed;
@@ -46,7 +48,8 @@ pub(crate) fn pack_reused<'a>(
     let chosen = sources.into_iter().map(|(source, reads)| {
         let (vectors, terms) = source.extent(space);
         let bytes = vectors.next_multiple_of(f32::LINE) * terms * precision.bytes();
-        let is_packed = reads > 2 && bytes <= room;
+        let is_bypassed = space == Space::Feature && source.deferred().is_some_and(Deferred::has_shortcut);
+        let is_packed = reads > 2 && bytes <= room && !is_bypassed;
         room -= if is_packed { bytes } else { 0 };
         (source, is_packed)
     });
@@ -74,7 +77,7 @@ pub(crate) fn pack_for_pairs(
 }
 
 /// The type that products are taken in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precision {
     Single,
     Double,
@@ -149,12 +152,26 @@ impl<'a> Product<'a> {
             .filter(|tile| self.part == Part::Whole || tile.rows.start <= tile.columns.start)
     }
 
+    /// All of the product, both triangles, if it follows from another more cheaply.
+    fn shortcut(&self, task: &Task) -> Result<Option<Source>> {
+        match self.space {
+            Space::Feature => deferred::cross_product(self.left, self.right, self.precision, task),
+            Space::Sample => Ok(None),
+        }
+    }
+
     pub fn to_matrix(&self, task: &Task) -> Result<Matrix> {
+        if let Some(whole) = self.shortcut(task)? {
+            return Ok(Matrix::new(whole.to_values(task)?, whole.width()));
+        }
         assemble(self.shape(), self.tiles(), task, |tile, values, task| self.fill(tile, values, task))
     }
 
     /// The sum of the squares of all entries.
     pub fn squared_norm(&self, task: &Task) -> Result<f64> {
+        if let Some(whole) = self.shortcut(task)? {
+            return Ok(whole.map_rows(task, |row| simd::dot(row, row))?.iter().sum());
+        }
         Ok(self.map_tiles(task, |tile, values, _| Ok(self.squares_in(tile, values)))?.iter().sum())
     }
 

@@ -35,9 +35,17 @@ impl Directions {
         Ok(Self { packed, precision, depths })
     }
 
+    pub fn count(&self) -> usize {
+        self.packed.height()
+    }
+
+    pub fn precision(&self) -> Precision {
+        self.precision
+    }
+
     /// Lends `work` some rows of the result.
     pub fn with_rows<R>(&self, source: &Source, rows: Range<usize>, work: impl FnOnce(&[f64]) -> R) -> R {
-        with_buffer(rows.len() * self.packed.height(), |out| {
+        with_buffer(rows.len() * self.count(), |out| {
             match self.precision {
                 Precision::Single => self.multiply::<f32>(source, rows, out),
                 Precision::Double => self.multiply::<f64>(source, rows, out),
@@ -47,7 +55,7 @@ impl Directions {
     }
 
     fn multiply<T: Real>(&self, source: &Source, rows: Range<usize>, out: &mut [f64]) {
-        let stride = self.packed.height();
+        let stride = self.count();
         for terms in runs(source.width()) {
             source.with_panel::<T>(Space::Sample, rows.clone(), terms.clone(), |left| {
                 self.packed.with_panel(Space::Sample, 0..stride, terms.clone(), |right| {
@@ -81,7 +89,7 @@ impl Directions {
     }
 
     fn store<T: Real>(&self, source: &Source, dtype: Dtype, task: &Task) -> Result<Source> {
-        let width = self.packed.height();
+        let width = self.count();
         let mut values = Pages::<T>::new(source.height() * width);
         task.map(spans(0..source.height(), BAND).zip(values.chunks_mut(BAND * width)), |(rows, out), _| {
             self.with_rows(source, rows, |projected| {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use array::{Array, Bytes, Dtype};
 
 use crate::linalg::Matrix;
-use crate::product::{Packed, Real};
+use crate::product::{BAND, Deferred, Packed, Real};
 use crate::scratch::with_buffer;
 use crate::simd::vectorized;
 use crate::tile::{even_spans, spans};
@@ -37,15 +37,24 @@ pub trait Blocks: Send + Sync {
 pub struct Source {
     blocks: Arc<dyn Blocks>,
     packed: Option<Arc<Packed>>,
+    deferred: Option<Deferred>,
 }
 
 impl Source {
     pub fn new(blocks: impl Blocks + 'static) -> Self {
-        Self { blocks: Arc::new(blocks), packed: None }
+        Self { blocks: Arc::new(blocks), packed: None, deferred: None }
     }
 
     pub(crate) fn with_packed(&self, packed: Arc<Packed>) -> Self {
-        Self { blocks: self.blocks.clone(), packed: Some(packed) }
+        Self { packed: Some(packed), ..self.clone() }
+    }
+
+    pub(crate) fn from_deferred(deferred: Deferred) -> Self {
+        Self { deferred: Some(deferred.clone()), ..Self::new(deferred) }
+    }
+
+    pub(crate) fn deferred(&self) -> Option<&Deferred> {
+        self.deferred.as_ref()
     }
 
     pub(crate) fn packed_copy(&self) -> Option<&Packed> {
@@ -76,7 +85,7 @@ impl Source {
 
     /// Shows `visit` the tile in pieces of whole rows, each fresh in the cache.
     pub(crate) fn scan(&self, tile: &Tile, mut visit: impl FnMut(&Tile, &[f64])) {
-        let step = (CACHED_VALUES / tile.width()).max(1);
+        let step = if self.deferred.is_some() { BAND } else { (CACHED_VALUES / tile.width()).max(1) };
         with_buffer(step * tile.width(), |buffer| {
             for rows in spans(tile.rows.clone(), step) {
                 let piece = Tile::new(rows, tile.columns.clone());

@@ -12,6 +12,9 @@ impl Source {
     pub fn affine_columns(&self, shift: Vec<f64>, scale: Vec<f64>) -> Result<Self> {
         let fits = shift.len() == scale.len() && (1..=self.width()).contains(&scale.len());
         require(fits, "there must be one shift and one scale for each column kept")?;
+        if let Some(deferred) = self.deferred().filter(|_| shift.iter().all(|&shift| shift == 0.0)) {
+            return Ok(Self::from_deferred(deferred.weighted(&scale)));
+        }
         Ok(Self::new(AffineColumns { inner: self.clone(), shift, scale }))
     }
 
