@@ -97,5 +97,5 @@ def test_a_row_of_one_value_is_named():
 
 def test_a_job_beyond_any_machine_is_refused_before_it_starts():
     x = np.broadcast_to(np.arange(3, dtype=np.float32), (50_000_000, 3))
-    with pytest.raises(ra.InputError, match=r"rsa stores a value for each pair of rows.*GB"):
+    with pytest.raises(ra.InputError, match=r"rsa needs about .* TB.*method=pearson"):
         ra.rsa(x, x)

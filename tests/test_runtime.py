@@ -18,8 +18,8 @@ from support import layers
 
 on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
-# Its RBF kernels would take hours, so only an interruption can end it.
-ENDLESS = "x = np.random.default_rng(0).random((3_000_000, 8), dtype=np.float32)"
+# Its RBF kernels would take a quarter of an hour, so only an interruption can end it.
+ENDLESS = "x = np.random.default_rng(0).random((1_000_000, 8), dtype=np.float32)"
 
 
 def run(script):

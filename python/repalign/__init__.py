@@ -4,6 +4,9 @@ A representation is an array with a row for each sample. Each measure, such as `
 `pairwise` scores every pair of many, under several measures at once; `catalog` lists the measures.
 """
 
+import importlib
+from types import ModuleType
+
 from repalign._describe import Description, describe
 from repalign._errors import InputError, ReliabilityWarning, UndefinedError
 from repalign._io.activations import load
@@ -62,8 +65,10 @@ from repalign._pairwise import pairwise
 from repalign._representation.handle import Representation
 from repalign._representation.steps import drop_components, regress_out
 from repalign._scores import Scores
+from repalign._streaming.accumulator import Accumulator
 
 __all__ = [
+    "Accumulator",
     "Description",
     "InputError",
     "Measure",
@@ -130,3 +135,11 @@ __all__ = [
     "svcca",
     "uniformity_difference",
 ]
+
+_LOADED_ON_USE = ("compat", "distributed", "stitching", "torch")
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'repalign' has no attribute {name!r}")
+    return importlib.import_module(f"repalign.{name}")

@@ -1,17 +1,27 @@
 """Scoring every pair of many inputs."""
 
-from collections.abc import Iterable
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeAlias
 
-from repalign import _native
-from repalign._errors import first_few, warn
-from repalign._io.record import Heading, Problem, Record
-from repalign._measures.measure_type import Measure
-from repalign._measures.planner import Planner
+from repalign._grid import Block, Grid
+from repalign._io.checkpoint import Checkpoint
+from repalign._measures.budget import Fit, Shelf, fit
+from repalign._measures.checks import check_inputs
+from repalign._measures.planner import Findings, Planner
 from repalign._measures.registry import MeasureLike, as_measures
-from repalign._representation.collection import Collection, Entry, as_entries
+from repalign._representation.collection import Collection, as_entries
 from repalign._representation.steps import Preprocess, as_steps
-from repalign._runtime import ProgressBar, make_context
+from repalign._runtime import Context, ProgressBar, make_context
 from repalign._scores import Scores
+
+Done: TypeAlias = Iterator[tuple[Block, dict[str, Findings]]]
+Scorer: TypeAlias = Callable[[Grid, Sequence[Block], Fit, ProgressBar], Done]
+
+_SAVED_BLOCKS_A_SIDE = 4
+_LONGEST_SAVED_SIDE = 48
+"""Larger blocks share more work, and lose more of it when a run is killed."""
 
 
 def pairwise(
@@ -22,12 +32,14 @@ def pairwise(
     preprocess: Preprocess = None,
     threads: int | None = None,
     memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool | None = None,
 ) -> Scores:
     """Score each of `xs` against each of `ys`, preparing every input once for all the measures.
 
-    Shapes that do not fit raise InputError before any work. An input that is constant or not finite costs
-    only its own cells, which are NaN, listed in `Scores.problems` and warned of once.
+    Shapes that do not fit, and a job too large for its memory, raise InputError before any work. An input
+    that is constant or not finite costs only its own cells, which are NaN, listed in `Scores.problems` and
+    warned of once.
 
     Args:
         xs: A list or mapping of representations, or `{model: {layer: array}}`.
@@ -36,8 +48,9 @@ def pairwise(
         preprocess: A step or a list of steps for every input, after any that a Representation has of its own:
             "center", "standardize", "unit_rows", `drop_components(k)` or `regress_out(covariates)`.
         threads: By default threadpoolctl's limit, or REPALIGN_NUM_THREADS, or every core.
-        memory: Bytes, or text such as "2GB", for each of the engines' working buffers. By default
-            1 GiB. Inputs and the views prepared from them are not counted.
+        memory: Bytes, or text such as "2GB", that the job may take beyond the arrays given. By default,
+            about half of what the process can still allocate.
+        checkpoint: A folder that keeps finished blocks. Scores that it holds are not computed again.
         progress: Whether to show a bar. By default, on a terminal or in a notebook after two seconds.
 
     >>> import numpy as np, repalign as ra
@@ -48,44 +61,61 @@ def pairwise(
     linear  0.996*  0.056
     relu    0.839*  0.216
     """
+    return score_here(grid_of(xs, ys, measures, preprocess), threads, memory, checkpoint, progress)
+
+
+def grid_of(
+    xs: object, ys: object, measures: MeasureLike | Iterable[MeasureLike], preprocess: Preprocess
+) -> Grid:
     chosen, steps = as_measures(measures), as_steps(preprocess)
     rows = as_entries(xs, "xs", steps)
-    columns = None if ys is None or ys is xs else as_entries(ys, "ys", steps)
-    return score_entries(rows, columns, chosen, threads, memory, progress)
+    return Grid(rows, None if ys is None or ys is xs else as_entries(ys, "ys", steps), chosen)
 
 
-def score_entries(
-    rows: list[Entry],
-    columns: list[Entry] | None,
-    measures: dict[str, Measure],
+def score_here(
+    grid: Grid,
     threads: int | None,
     memory: float | str | None,
+    checkpoint: str | os.PathLike[str] | None,
     progress: bool | None,
 ) -> Scores:
     with ProgressBar(progress) as bar:
-        planner = Planner(rows, columns, make_context(threads, memory, bar))
-        outcomes = planner.run({key: m._definition for key, m in measures.items()}, bar, skip_constants=True)
-    record = Record(
-        rows=[_heading(entry) for entry in rows],
-        columns=[_heading(entry) for entry in columns or rows],
-        against_itself=columns is None,
-        measures=measures,
-        matrices={key: outcome.values for key, outcome in outcomes.items()},
-        problems=[
-            Problem(key, rows[i].label, (columns or rows)[j].label, str(error))
-            for key, outcome in outcomes.items()
-            for (i, j), error in outcome.failures.items()
-        ],
-        warnings=planner.cautions(outcomes),
-        version=_native.VERSION,
-    )
-    if record.problems:
-        reasons = list(dict.fromkeys(problem.reason for problem in record.problems))
-        warn(f"NaN in {len(record.problems)} of the cells: {first_few(reasons, '; ')}")
-    for caution in record.warnings:
-        warn(caution)
-    return Scores(record)
+        fill(grid, make_context(threads, memory, bar), bar, checkpoint, _in_turn)
+    return grid.scores()
 
 
-def _heading(entry: Entry) -> Heading:
-    return Heading(entry.label, entry.model, tuple(str(step) for step in entry.input.steps))
+def fill(
+    grid: Grid,
+    context: Context,
+    bar: ProgressBar,
+    checkpoint: str | os.PathLike[str] | None,
+    scorer: Scorer,
+    longest: float = math.inf,
+) -> None:
+    """Has `scorer` work through the blocks, which have at most `longest` inputs a side."""
+    for key, definition in grid.definitions.items():
+        check_inputs(grid.entries, key, definition, context)
+    plan, saved = fit(grid.entries, grid.definitions, context), None
+    if checkpoint is not None:
+        saved = Checkpoint(checkpoint, grid.entries, grid.measures, plan.context)
+        for found in saved.known(grid.rows, grid.columns):
+            grid.add(found)
+        side = max(len(grid.rows), len(grid.columns))
+        longest = min(longest, math.ceil(side / _SAVED_BLOCKS_A_SIDE), _LONGEST_SAVED_SIDE)
+    blocks = [block for span in grid.layout(plan, longest) if (block := grid.block(*span)).wanted]
+    for block, found in scorer(grid, blocks, plan, bar):
+        found = {key: findings.moved(block.members) for key, findings in found.items()}
+        if saved is not None:
+            saved.save(found)
+        grid.add(found)
+
+
+def _in_turn(grid: Grid, blocks: Sequence[Block], plan: Fit, bar: ProgressBar) -> Done:
+    shelf, is_whole = Shelf(), len(blocks) == 1
+    for done, block in enumerate(blocks):
+        entries, sizes = [grid.entries[i] for i in block.members], [plan.sizes[i] for i in block.members]
+        context = plan.context if is_whole else plan.context.standing_at("blocks", done / len(blocks))
+        planner = Planner(entries, grid.definitions, context, both_orders=grid.is_square)
+        with shelf.holding(entries, sizes, plan.room):
+            found = planner.run(block.wanted, bar.announce if is_whole else None)
+        yield block, found

@@ -1,7 +1,6 @@
 """Turning `threads`, `memory` and `progress` into what the Rust core runs under."""
 
 import numbers
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -10,7 +9,8 @@ from functools import cached_property
 from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from repalign import _native
-from repalign._errors import InputError, require
+from repalign._errors import require
+from repalign._memory import budget_for
 from repalign._settings import default_threads
 
 A = TypeVar("A")
@@ -18,24 +18,33 @@ B = TypeVar("B")
 
 Route: TypeAlias = Literal["feature", "sample"]
 
-_DEFAULT_MEMORY = 2**30
+_LARGEST_BUFFER = 2**30
 _QUIET_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Context:
     threads: int | None
-    memory: int
+    budget: int
+    """Bytes for the whole job."""
     report: Callable[[str, float], None] | None
     double: bool = False
     """Whether products are taken in float64."""
     route: Route | None = None
     """The route for linear kernels, if not the cheaper one."""
-    defers_bases: bool = False
-    """Whether views as large as their input are found as they are read, for lack of room to store them."""
+    is_cramped: bool = False
+    """Whether there is no room for anything as large as an input. Bases are then found as they are read, and
+    inputs that need copying go to disk."""
+    spare: int = 0
+    """Bytes for what is kept only to save time."""
     shared_roots: frozenset[object] = frozenset()
     """The spectra that several of the views that are wanted come from, and that are therefore worth
     finding."""
+
+    @property
+    def memory(self) -> int:
+        """For one of the engines' buffers. Together they take at most half as much again."""
+        return min(self.budget // 6, _LARGEST_BUFFER)
 
     @property
     def tolerance(self) -> float:
@@ -67,7 +76,7 @@ class ProgressBar:
     """A bar for the step at hand. It appears only once the work has proved long, unless it was asked for."""
 
     def __init__(self, progress: bool | None) -> None:
-        self.subject = ""
+        self._subject = ""
         self.is_wanted = _is_watched() if progress is None else progress
         self._appears = time.monotonic() + (_QUIET_SECONDS if progress is None else 0)
         self._bar: Any = None
@@ -80,6 +89,9 @@ class ProgressBar:
         if self._bar is not None:
             self._bar.close()
 
+    def announce(self, subject: str) -> None:
+        self._subject = subject
+
     def report(self, stage: str, done: float) -> None:
         if time.monotonic() < self._appears:
             return
@@ -89,7 +101,7 @@ class ProgressBar:
             self._bar = tqdm(
                 total=1.0, leave=False, miniters=0, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
             )
-        title = f"{self.subject}: {stage}" if self.subject else stage
+        title = f"{self._subject}: {stage}" if self._subject else stage
         if title != self._title or done < self._bar.n:
             self._title = title
             self._bar.set_description_str(title, refresh=False)
@@ -107,15 +119,4 @@ def make_context(threads: int | None, memory: float | str | None, bar: ProgressB
         threads is None or (isinstance(threads, numbers.Integral) and threads >= 1),
         f"threads must be a whole number of at least 1, or None for every core, not {threads!r}",
     )
-    return Context(threads or default_threads(), _count_bytes(memory), bar.report if bar.is_wanted else None)
-
-
-def _count_bytes(memory: float | str | None) -> int:
-    if memory is None:
-        return _DEFAULT_MEMORY
-    match = re.fullmatch(r"\s*(\d+\.?\d*(?:e\+?\d+)?)\s*(?:([kmgt])(i?))?b?\s*", str(memory).lower())
-    if match is None or float(match[1]) == 0:
-        raise InputError(f"memory must be a positive number of bytes, or text such as '2GB', not {memory!r}")
-    number, prefix, binary = match.groups()
-    unit = (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
-    return int(min(float(number) * unit, 2**62))
+    return Context(threads or default_threads(), budget_for(memory), bar.report if bar.is_wanted else None)

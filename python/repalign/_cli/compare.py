@@ -8,9 +8,10 @@ import numpy as np
 
 from repalign._cli.outputs import Outputs, output_option, plot_option
 from repalign._errors import require
+from repalign._grid import Grid
 from repalign._io.activations import list_members, load
 from repalign._measures.registry import as_measures
-from repalign._pairwise import score_entries
+from repalign._pairwise import score_here
 from repalign._representation.collection import Entry
 from repalign._representation.handle import as_input
 from repalign._representation.inputs import Step
@@ -40,7 +41,16 @@ from repalign._spec import parse_spec
 @output_option
 @plot_option
 @click.option("--threads", type=click.IntRange(min=1), help="By default, every core.")
-@click.option("--memory", metavar="SIZE", help="For the engines' buffers, such as 2GB; 1GiB by default.")
+@click.option(
+    "--memory", metavar="SIZE", help="The budget, such as 2GB; by default about half of what is free."
+)
+@click.option(
+    "--checkpoint",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Keep finished blocks here, and resume from them.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask scheduler's workers.")
 @click.option("--progress/--no-progress", default=None, help="By default, a bar on a terminal for long work.")
 def compare_files(
     a: Path,
@@ -52,6 +62,8 @@ def compare_files(
     plot: Path | None,
     threads: int | None,
     memory: str | None,
+    checkpoint: Path | None,
+    scheduler: str | None,
     progress: bool | None,
 ) -> None:
     """Score every array in A against every array in B, or in A itself.
@@ -67,7 +79,13 @@ def compare_files(
     steps = as_steps([_read_step(text) for text in preprocess])
     rows = _read_entries(a, steps, stacked=stacked)
     columns = None if b is None else _read_entries(b, steps, stacked=stacked)
-    scores = score_entries(rows, columns, chosen, threads, memory, progress)
+    grid = Grid(rows, columns, chosen)
+    if scheduler is None:
+        scores = score_here(grid, threads, memory, checkpoint, progress)
+    else:
+        from repalign.distributed._blocks import score_on_cluster
+
+        scores = score_on_cluster(grid, scheduler, threads, memory, checkpoint, progress)
     outputs.deliver(scores)
     require(not all(np.isnan(scores[key]).all() for key in scores), "no score could be computed")
 
@@ -85,10 +103,10 @@ def _read_step(text: str) -> str | Step:
 def _read_entries(path: Path, steps: tuple[Step, ...], *, stacked: bool) -> list[Entry]:
     members, entries = list_members(path, stacked=stacked), []
     for member in members:
-        name, array = str(path) if len(members) == 1 else f"{path}[{member.name!r}]", member.read()
-        if len(members) == 1 and array.ndim > 2 and not stacked:
+        name, array = str(path) if len(members) == 1 else f"{path}[{member.name!r}]", member.locate()
+        if len(members) == 1 and len(array.shape) > 2 and not stacked:
             click.echo(
-                f"Note: {path} has shape {array.shape} and is read as one representation of {len(array)} "
+                f"Note: {path} has shape {array.shape} and is read as one representation of {array.shape[0]} "
                 "samples; if its first axis counts layers, add --stacked",
                 err=True,
             )

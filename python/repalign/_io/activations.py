@@ -8,12 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from repalign._errors import require
+from repalign._io.array_files import Layer, locate_npy, locate_npz, npz_names, safetensors_contents
 from repalign._io.files import reading
 from repalign._representation.collection import require_distinct
+from repalign._representation.stored import BLOCK_BYTES, Archive, Stored
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Member:
     """One array of a file or folder."""
 
     layer: str
-    read: Callable[[], NDArray[Any]]
+    locate: Callable[[], Stored | NDArray[Any]]
     model: str | None = None
     """The file or subfolder that it comes from, where a folder holds several models."""
 
@@ -30,12 +31,16 @@ class Member:
         return self.layer if self.model is None else f"{self.model}/{self.layer}"
 
 
-class _Activations(Mapping[str, NDArray[Any]]):
+class Activations(Archive):
     def __init__(self, members: list[Member]) -> None:
         self._members = {member.name: member for member in members}
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._members[name].read()
+        found = self.locate(name)
+        return found.open(spills=False) if isinstance(found, Stored) else found
+
+    def locate(self, name: str) -> Stored | NDArray[Any]:
+        return self._members[name].locate()
 
     def __contains__(self, name: object) -> bool:
         return name in self._members
@@ -53,7 +58,8 @@ class _Activations(Mapping[str, NDArray[Any]]):
 def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Mapping[str, NDArray[Any]]:
     """The arrays in a .npy, .npz or .safetensors file, or in a folder of them, by name.
 
-    An array is read when it is looked up, and a .npy file is mapped, not read. A .npz keeps its stored order;
+    An array is read when it is looked up, or when `pairwise` comes to it; .npy and .safetensors files are
+    mapped, not read. A .npz keeps its stored order;
     otherwise the order is natural, with "layer2" before "layer10". In a folder, the arrays of a subfolder or
     of a file of several are named "file/array". Pickles are refused.
 
@@ -62,7 +68,7 @@ def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Mapping[str,
         stacked: Whether each array's first axis counts layers, which are then named by their position.
             Otherwise an array is one representation, whatever its number of axes.
     """
-    return _Activations(list_members(Path(path), stacked=stacked))
+    return Activations(list_members(Path(path), stacked=stacked))
 
 
 def list_members(path: Path, *, stacked: bool) -> list[Member]:
@@ -78,14 +84,22 @@ def list_members(path: Path, *, stacked: bool) -> list[Member]:
 
 
 def _unstack(member: Member, path: Path, *, is_alone: bool) -> Iterator[Member]:
-    stack = member.read()
+    stack = member.locate()
     require(
-        stack.ndim >= 3,
+        len(stack.shape) >= 3,
         f"{path}: {member.name} has shape {stack.shape}, "
         "but a stack needs axes for layers, samples and features",
     )
-    for position in range(len(stack)):
-        yield Member(str(position), partial(stack.__getitem__, position), None if is_alone else member.name)
+    layers: Callable[[int], Stored | NDArray[Any]]
+    if isinstance(stack, Stored) and stack.is_mapped:
+        layers = partial(Layer, stack.shape[1:], stack.dtype, stack)
+    else:
+        # Opened once, since a compressed layer can only be reached through all those before it.
+        layers = (
+            stack.open(spills=stack.nbytes > 8 * BLOCK_BYTES) if isinstance(stack, Stored) else stack
+        ).__getitem__
+    for position in range(stack.shape[0]):
+        yield Member(str(position), partial(layers, position), None if is_alone else member.name)
 
 
 def _list_folder(folder: Path) -> list[Member]:
@@ -96,7 +110,7 @@ def _list_folder(folder: Path) -> list[Member]:
         if path.name.startswith((".", "__MACOSX")):
             continue
         if path.is_dir():
-            members += [Member(inner.name, inner.read, path.name) for inner in _list_folder(path)]
+            members += [Member(inner.name, inner.locate, path.name) for inner in _list_folder(path)]
         elif path.suffix.lower() in _LISTERS:
             found = _list_file(path)
             # A file of one array is that array, whatever the array is called inside it.
@@ -118,51 +132,17 @@ def _natural(name: str) -> list[int | str]:
 
 
 def _list_npy(path: Path) -> list[Member]:
-    def read() -> NDArray[Any]:
-        with reading(path, EOFError):
-            return _require_typed(np.lib.format.open_memmap(path, mode="r"), path)
-
-    return [Member(path.stem, read)]
+    return [Member(path.stem, partial(locate_npy, path))]
 
 
 def _list_npz(path: Path) -> list[Member]:
-    import zipfile
-    import zlib
-
-    def read(member: str) -> NDArray[Any]:
-        faults = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError)
-        with reading(path / member, *faults), zipfile.ZipFile(path) as archive, archive.open(member) as file:
-            return _require_typed(np.lib.format.read_array(file, allow_pickle=False), path / member)
-
-    with reading(path, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
-    return [Member(name.removesuffix(".npy"), partial(read, name)) for name in names]
-
-
-def _require_typed(array: NDArray[Any], path: Path) -> NDArray[Any]:
-    require(
-        array.dtype.kind != "V" or array.dtype.names is not None,
-        f"{path} holds raw bytes of no known type, which is how NumPy saves bfloat16: "
-        "use float32 or .safetensors",
-    )
-    return array
+    return [Member(name.removesuffix(".npy"), partial(locate_npz, path, name)) for name in npz_names(path)]
 
 
 def _list_safetensors(path: Path) -> list[Member]:
-    import ml_dtypes  # noqa: F401 - teaches NumPy the name "bfloat16"
-    from safetensors import SafetensorError, safe_open
-
-    def read(name: str) -> NDArray[Any]:
-        # NumPy lacks some of the format's types, which the library reports as a TypeError or AttributeError.
-        with (
-            reading(path / name, SafetensorError, TypeError, AttributeError),
-            safe_open(path, "numpy") as file,
-        ):
-            return np.asarray(file.get_tensor(name))
-
-    with reading(path, SafetensorError), safe_open(path, "numpy") as file:
-        # The writer sorts its tensors by type and name, so their stored order means nothing.
-        return [Member(name, partial(read, name)) for name in sorted(file.keys(), key=_natural)]
+    tensors, _ = safetensors_contents(path)
+    # The writer sorts its tensors by type and name, so their stored order means nothing.
+    return [Member(name, tensors[name]) for name in sorted(tensors, key=_natural)]
 
 
 _LISTERS = {".npy": _list_npy, ".npz": _list_npz, ".safetensors": _list_safetensors}

@@ -35,6 +35,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.urandom(8).hex()}{path.suffix}")
     try:
         yield draft
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

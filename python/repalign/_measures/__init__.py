@@ -14,5 +14,6 @@ for _family in (
     "topology",
     "summary",
     "output",
+    "minibatch",
 ):
     importlib.import_module(f"{__name__}.{_family}")

@@ -1,8 +1,8 @@
 """Recognising scores that are correct but say little."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -84,16 +84,34 @@ def rows_left_out(count: Vector) -> Caution:
     )
 
 
-def dominant_units(inputs: Sequence[tuple[str, ColumnStatistics]]) -> Iterator[str]:
-    found = []
-    for name, columns in inputs:
-        share = columns.top_share
-        # Of one or two units, one always holds half, so they need a higher bar.
-        if share > 0.5 and share > 1.5 / columns.live.sum():
-            found.append(f"{name} (unit {columns.deviation.argmax()}, {share:.0%})")
-    if found:
-        yield (
+class DominantUnit(NamedTuple):
+    unit: int
+    share: float
+
+
+def dominant_unit(columns: ColumnStatistics) -> DominantUnit | None:
+    share = columns.top_share
+    # Of one or two units, one always holds half, so they need a higher bar.
+    is_dominant = share > 0.5 and share > 1.5 / columns.live.sum()
+    return DominantUnit(int(columns.deviation.argmax()), share) if is_dominant else None
+
+
+def warnings_about(
+    names: Sequence[str],
+    cautions: Mapping[str, Mapping[tuple[int, int], str]],
+    dominant: Mapping[int, DominantUnit],
+) -> list[str]:
+    """One for all the dominant units, and one for each measure that has cautions."""
+    warnings = []
+    if dominant:
+        found = [f"{names[i]} (unit {unit}, {share:.0%})" for i, (unit, share) in sorted(dominant.items())]
+        warnings.append(
             f"one unit holds over half of the variance of {first_few(found)}, so the scores mostly describe "
             'that unit; standardising gives all units the same weight: preprocess="standardize" in pairwise '
             "or Representation, or --preprocess standardize"
         )
+    for key, reasons in cautions.items():
+        if reasons:
+            (i, j), others = min(reasons), f" and {len(reasons) - 1} more pairs" if len(reasons) > 1 else ""
+            warnings.append(f"{key} of {names[i]} with {names[j]}{others}: {reasons[i, j]}")
+    return warnings

@@ -1,10 +1,10 @@
 """What can be refused from shapes and labels alone, before any work."""
 
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from repalign._errors import InputError, require, require_extra
 from repalign._measures.definition import Definition, InputKind
@@ -23,8 +23,8 @@ def check_inputs(entries: Sequence[Entry], key: str, definition: Definition[Any]
         _check_size(entry, key, definition)
         if definition.input_kind != "features":
             _check_kind(entry, entries[0], key, definition.input_kind)
-    if definition.footprint is not None:
-        _check_room([definition.footprint(entry.input.shape[0]) for entry in entries], key, context)
+    if definition.input_kind == "distances":
+        _check_same_sense(entries, context)
 
 
 def check_paired(entries: Sequence[Entry]) -> None:
@@ -57,17 +57,19 @@ def _check_kind(entry: Entry, first: Entry, key: str, kind: InputKind) -> None:
         rows == columns,
         f"{key} needs square {_KINDS[kind]}, but {entry.name} has shape {(rows, columns)}{hint}",
     )
-    if kind == "distances":
-        for a, b in [(entry, first), (first, entry)]:
-            require(
-                not _diagonal_excess(a) > 0 > _diagonal_excess(b),
-                f"{a.name} is largest on its diagonal, as similarities are, but {b.name} is not: "
-                "negate one of them",
-            )
 
 
-def _diagonal_excess(entry: Entry) -> float:
-    matrix = entry.input.data.array
+def _check_same_sense(entries: Sequence[Entry], context: Context) -> None:
+    excess = np.array([_diagonal_excess(entry.input.data.read(context)) for entry in entries])
+    if (excess > 0).any() and (excess < 0).any():
+        a, b = entries[int((excess > 0).argmax())], entries[int((excess < 0).argmax())]
+        raise InputError(
+            f"{a.name} is largest on its diagonal, as similarities are, but {b.name} is not: "
+            "negate one of them"
+        )
+
+
+def _diagonal_excess(matrix: NDArray[Any]) -> float:
     with np.errstate(all="ignore"):
         return float(np.diagonal(matrix).astype(float).mean() - np.diagonal(matrix, 1).astype(float).mean())
 
@@ -89,18 +91,6 @@ def _check_logits(entry: Entry, first: Entry, key: str) -> None:
         f"{key} needs logits of the same classes, but {first.name} has {first.input.shape[1]} columns "
         f"and {entry.name} has {classes}",
     )
-
-
-def _check_room(footprints: Sequence[tuple[float, float]], key: str, context: Context) -> None:
-    kept, passing = zip(*footprints, strict=True)
-    needed = sum(kept) + max(passing) * min(len(passing), context.runner.threads)
-    if hasattr(os, "sysconf"):
-        installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        require(
-            needed <= installed,
-            f"{key} stores a value for each pair of rows, which could take {needed / 1e9:,.0f} GB here, "
-            f"and this machine has {installed / 1e9:,.0f} GB; use fewer rows or fewer inputs",
-        )
 
 
 def _check_same_rows(a: Entry, b: Entry) -> None:

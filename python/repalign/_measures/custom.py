@@ -1,9 +1,14 @@
 """A user's own function as a measure."""
 
+import functools
+import inspect
 import math
-from collections.abc import Callable
+import numbers
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NoReturn, SupportsFloat, TypeAlias
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NoReturn, SupportsFloat, TypeAlias
 
 import numpy as np
 
@@ -13,6 +18,7 @@ from repalign._measures.job import Job, Product
 from repalign._measures.measure_type import Declaration, Measure
 from repalign._measures.registry import catalog
 from repalign._representation.columns import Rows, Vector
+from repalign._representation.footprint import Extent, Footprint
 
 PairFunction: TypeAlias = Callable[[Vector, Vector], SupportsFloat]
 
@@ -51,6 +57,9 @@ class _Custom(Product[Vector]):
         except UndefinedError:
             return math.nan
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(passing=24 * extent.rows * extent.columns)
+
 
 def custom_measure(
     fn: PairFunction, name: str | None = None, *, higher_is_similar: bool, symmetric: bool = False
@@ -74,6 +83,49 @@ def custom_measure(
     require(bool(name) and name not in catalog(), f"name={name!r} is empty or belongs to a built-in measure")
     custom = _Custom(fn, bool(higher_is_similar), bool(symmetric))
     return Measure(Declaration(name, "custom", "", "A function supplied by the user.", (), custom))
+
+
+def custom_identity(measure: Measure) -> str:
+    """A digest of a custom measure's code, and of the plain values that are bound into it."""
+    import hashlib
+
+    custom = measure._declaration.define
+    assert isinstance(custom, _Custom)
+    return hashlib.sha256(repr((custom.symmetric, _essence(custom.function))).encode()).hexdigest()[:24]
+
+
+def _essence(value: Any, depth: int = 6) -> object:
+    """Leaves out what can change from call to call, such as a list, and what has no lasting form."""
+    if isinstance(value, numbers.Number | str | bytes | None):
+        return value
+    if isinstance(value, np.ndarray):
+        return value.shape, zlib.crc32(value.tobytes())
+    if isinstance(value, Measure):
+        return str(value)
+    return [_essence(part, depth - 1) for part in _parts(value)] if depth else None
+
+
+def _parts(value: Any) -> Iterable[object]:
+    match value:
+        case tuple():
+            return value
+        case CodeType():
+            return value.co_code, value.co_names, value.co_consts
+        case FunctionType():
+            bound = inspect.getclosurevars(value)
+            named = [
+                *(value.__kwdefaults__ or {}).items(),
+                *bound.nonlocals.items(),
+                *sorted(bound.globals.items()),
+            ]
+            return value.__code__, value.__defaults__, *(part for _, part in named)
+        case MethodType():
+            return value.__func__, value.__self__
+        case functools.partial():
+            return value.func, value.args, *value.keywords.items()
+    if callable(value) and not isinstance(value, type):
+        return getattr(value, "__name__", type(value).__call__), *getattr(value, "__dict__", {}).items()
+    return [getattr(value, "__name__", None)]
 
 
 def stand_in(name: str, *, higher_is_similar: bool, symmetric: bool) -> Measure:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeAlias, TypeVar
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
-from repalign._measures.job import Product
+from repalign._measures.job import Product, all_needs
 from repalign._representation.columns import Mask, Vector
+from repalign._representation.inputs import View
 
 E = TypeVar("E")
 
@@ -47,9 +49,8 @@ class Definition(Generic[E]):
     min_rows: int = 2
     min_rows_because: str = ""
     min_columns: int = 1
-    footprint: Callable[[int], tuple[float, float]] | None = None
-    """For measures that store n×n matrices. From the number of rows, the bytes that are kept for each input,
-    and those that each thread needs for a while."""
+    lighter: str = "use fewer rows or columns"
+    """The way out when it needs too much memory."""
     extra: tuple[str, str] | None = None
     """A module that it needs, and the extra that brings it."""
     defined_for_constants: bool = False
@@ -59,7 +60,11 @@ class Definition(Generic[E]):
     undefined: str = "the result is too large for float64"
     """Why a score is not finite, when one is not."""
 
-    @property
+    @cached_property
+    def all_needs(self) -> set[Product[Any] | View[Any]]:
+        return all_needs(self.needs)
+
+    @cached_property
     def weighs_units_by_variance(self) -> bool:
         """Whether one large unit can decide the score. We cannot know for a measure that declares nothing."""
         is_sensitive = bool(self.invariances) and not self.invariances >= INVERTIBLE

@@ -57,7 +57,7 @@ def rsa(
         input_kind="distances" if metric == "precomputed" else "features",
         min_rows=3,
         min_columns=2 if metric == "correlation" else 1,
-        footprint=None if method == "pearson" else lambda n: (2 * n**2, 12 * n**2),
+        lighter="use method=pearson, which stores no ranks, or fewer rows",
         undefined="the rows of one of them are all equally far apart",
     )
     if method == "kendall":
@@ -84,7 +84,7 @@ def rsm_difference(*, norm: Literal["frobenius", "spectral"] = "frobenius") -> D
         range=(0.0, math.inf),
         invariances=ORTHOGONAL | TRANSLATION,
         is_metric=True,
-        footprint=None if norm == "frobenius" else lambda n: (8 * n**2, 0),
+        lighter="use norm=frobenius, which stores no distances, or fewer rows",
         undefined="the result is too large for float64, or the search for it did not converge",
     )
 

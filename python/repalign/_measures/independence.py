@@ -26,6 +26,7 @@ from repalign._representation.features import (
     FeatureView,
     Filtered,
     Spectrum,
+    Strengths,
     Whitened,
 )
 from repalign._representation.handle import RepresentationLike
@@ -39,17 +40,17 @@ _CERTAIN = 1e-8
 
 @dataclass(frozen=True)
 class _Principal(Filtered):
-    def weights(self, decomposition: Decomposition) -> Vector:
-        return decomposition.norm * decomposition.values
+    def weights(self, strengths: Strengths) -> Vector:
+        return strengths.norm * strengths.values
 
 
 @dataclass(frozen=True)
 class _Regularised(Filtered):
     ridge: float
 
-    def weights(self, decomposition: Decomposition) -> Vector:
-        values = decomposition.norm * decomposition.values
-        return values / np.hypot(values, math.sqrt(decomposition.rows * self.ridge))
+    def weights(self, strengths: Strengths) -> Vector:
+        values = strengths.norm * strengths.values
+        return values / np.hypot(values, math.sqrt(strengths.rows * self.ridge))
 
 
 def _spectrum(kernel: KernelName, bandwidth: float) -> View[Decomposition]:
@@ -73,7 +74,6 @@ def _on_kernels(
         range=(0.0, highest),
         invariances=KERNEL_INVARIANCES[kernel],
         input_kind="gram" if kernel == "precomputed" else "features",
-        footprint=None if kernel == "linear" else lambda n: (8 * n**2, 48 * n**2),
     )
 
 

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from repalign._representation.columns import Mask
 from repalign._representation.features import FeatureView
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context, Route
 
@@ -23,6 +24,9 @@ Positions: TypeAlias = NDArray[np.intp]
 class Product(ABC, Generic[E]):
     """A few numbers for each pair. Subclasses are frozen dataclasses: equal ones are computed once."""
 
+    follows_from_moments: ClassVar[bool] = False
+    """Whether an Accumulator can find it, if it can find its parts and the views in its fields."""
+
     @abstractmethod
     def compute(self, job: "Job") -> E: ...
 
@@ -32,6 +36,10 @@ class Product(ABC, Generic[E]):
         for value in vars(self).values():
             if isinstance(value, Product):
                 yield from value.parts()
+
+    def footprint(self, extent: Extent) -> Footprint:
+        """Beyond that of its parts and of the views in its fields."""
+        return Footprint()
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,7 @@ class Prepared(Generic[T]):
 
 @dataclass(frozen=True)
 class Job:
+    has_rows: ClassVar[bool] = True
     inputs: Sequence[Input]
     left: Positions
     right: Positions
@@ -78,6 +87,10 @@ class Job:
         return list(zip(self.left.tolist(), self.right.tolist(), strict=True))
 
     @property
+    def used(self) -> list[int]:
+        return sorted({*self.left.tolist(), *self.right.tolist()})
+
+    @property
     def rows(self) -> NDArray[np.float64]:
         """Each pair's number of samples."""
         return np.array([item.shape[0] for item in self.inputs], dtype=np.float64)[self.left]
@@ -85,9 +98,15 @@ class Job:
     def get(self, product: Product[E]) -> E:
         key = (product, self.context.double, self.context.route, self.left.tobytes(), self.right.tobytes())
         if key not in self.products:
-            self.products[key] = product.compute(self)
+            self.products[key] = self._compute(product)
         evidence: E = self.products[key]
         return evidence
+
+    def _compute(self, product: Product[E]) -> E:
+        return product.compute(self)
+
+    def views_of(self, view: View[T], positions: Sequence[int]) -> list[T]:
+        return view.of([self.inputs[i] for i in positions], self.context)
 
     def among(self, products: Iterable[Product[Any]]) -> "Job":
         """This job, told of all that will be asked of it."""
@@ -125,9 +144,16 @@ class Job:
     def _prepare(self, view: View[T], wanted: Positions) -> tuple[list[T], Positions]:
         listed = wanted.tolist()
         places = {position: place for place, position in enumerate(sorted(set(listed)))}
-        return view.of([self.inputs[i] for i in places], self.context), np.array(
-            [places[i] for i in listed], np.intp
-        )
+        return self.views_of(view, list(places)), np.array([places[i] for i in listed], np.intp)
+
+
+def all_needs(need: Product[Any] | View[Any]) -> set[Product[Any] | View[Any]]:
+    """It, and all the products and views that it is known to ask for."""
+    parts = list(need.parts()) if isinstance(need, Product) else []
+    direct = [
+        part for part in [*vars(need).values(), *parts] if isinstance(part, Product | View) and part != need
+    ]
+    return {need}.union(*map(all_needs, direct))
 
 
 def _feature_views(part: Product[Any] | View[Any]) -> Iterator[FeatureView]:

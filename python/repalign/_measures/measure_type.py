@@ -6,14 +6,23 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from repalign._errors import warn
-from repalign._measures.checks import check_paired
+from repalign._measures.budget import fit
+from repalign._measures.cautions import warnings_about
+from repalign._measures.checks import check_inputs, check_paired
 from repalign._measures.definition import Definition, InputKind
 from repalign._measures.planner import Planner
 from repalign._representation.collection import Entry
 from repalign._representation.handle import RepresentationLike, as_input
 from repalign._runtime import ProgressBar, make_context
 from repalign._spec import Value, format_spec
+
+_ONE_PAIR = np.array([0]), np.array([1])
+
+_SMALL_SIDE = 256
+"""Such a pair fits any budget, and working that out would take longer than scoring it."""
 
 
 def score_pair(
@@ -24,20 +33,22 @@ def score_pair(
     paired_with: Sequence[Entry] = (),
     names: tuple[str, str] = ("x", "y"),
 ) -> float:
-    rows, columns = (
-        [Entry(as_input(value, name), name, name)] for name, value in zip(names, (x, y), strict=True)
-    )
+    entries = [Entry(as_input(x, names[0]), names[0], ""), Entry(as_input(y, names[1]), names[1], "")]
     if paired_with:
-        check_paired([*rows, *columns, *paired_with])
+        check_paired([*entries, *paired_with])
     with ProgressBar(None) as bar:
-        planner = Planner(rows, columns, make_context(None, None, bar))
-        outcomes = planner.run({key: definition}, bar, skip_constants=False)
-    [outcome] = outcomes.values()
-    for failure in outcome.failures.values():
+        context, definitions = make_context(None, None, bar), {key: definition}
+        check_inputs(entries, key, definition, context)
+        if max(*entries[0].input.shape, *entries[1].input.shape) > _SMALL_SIDE:
+            context = fit(entries, definitions, context).context
+        found = Planner(entries, definitions, context, skips_constants=False).run(
+            {key: _ONE_PAIR}, bar.announce
+        )[key]
+    for failure in found.failures.values():
         raise failure
-    for caution in planner.cautions(outcomes):
+    for caution in warnings_about(names, {key: found.cautions}, found.dominant):
         warn(caution)
-    return float(outcome.values[0, 0])
+    return found.scores[0, 1]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from repalign._measures.job import Job, Product
 from repalign._measures.products.views import Compared
 from repalign._measures.registry import declare
 from repalign._representation.columns import ColumnStatistics, Mask, Rows, Statistics, Vector
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context
 
@@ -31,6 +32,9 @@ class _Softmax(View[_Outputs]):
             ones = np.ones_like(peak)
             # In two steps, because a large peak would swallow the other term.
             yield _Outputs(predictions, rows.affine_rows(peak, ones).affine_rows(log_sum, ones))
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=64 * extent.rows)
 
 
 @dataclass(frozen=True)

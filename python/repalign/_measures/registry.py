@@ -26,6 +26,7 @@ _OUTSIDE = ("deconfounded_cka", "gaussian_mutual_information", "kernel_mutual_in
 
 _DEFINERS: dict[str, Callable[..., Definition[Any]]] = {}
 _CATALOG: dict[str, Measure] = {}
+_UNLISTED: set[str] = set()
 
 
 class MeasureFunction(Protocol[P]):
@@ -44,7 +45,9 @@ class _ByName:
         return _DEFINERS[self.name](**parameters)
 
 
-def declare(family: str, citation: str) -> Callable[[Callable[P, Definition[Any]]], MeasureFunction[P]]:
+def declare(
+    family: str, citation: str, *, is_listed: bool = True
+) -> Callable[[Callable[P, Definition[Any]]], MeasureFunction[P]]:
     """Enter a function from parameters to a Definition in the catalogue, and make the public
     `name(x, y, *, parameters)` from it. That takes over its docstring, and defines x and y for the example.
     """
@@ -54,6 +57,8 @@ def declare(family: str, citation: str) -> Callable[[Callable[P, Definition[Any]
         defaults = tuple(defaults_of(define).items())
         explanation = docstring.partition(">>>")[0].strip()
         _DEFINERS[name] = define
+        if not is_listed:
+            _UNLISTED.add(name)
         _CATALOG[name] = Measure(
             Declaration(name, family, citation, explanation, defaults, _ByName(name)), defaults
         )
@@ -76,7 +81,7 @@ def declare(family: str, citation: str) -> Callable[[Callable[P, Definition[Any]
 
 def catalog() -> dict[str, Measure]:
     """Every measure by name, with its default parameters."""
-    return dict(_CATALOG)
+    return {name: own for name, own in _CATALOG.items() if name not in _UNLISTED}
 
 
 def measure(name: MeasureLike, /, **parameters: object) -> Measure:

@@ -12,7 +12,14 @@ from repalign._measures.products.cross import NuclearNorm, RotatedCosine, RowCos
 from repalign._measures.products.inner import Distance, Gap, Inner
 from repalign._measures.registry import declare
 from repalign._representation.columns import Vector
-from repalign._representation.features import RTOL, Compact, Decomposition, Filtered, Spectrum, Whitened
+from repalign._representation.features import (
+    RTOL,
+    Compact,
+    Filtered,
+    Spectrum,
+    Strengths,
+    Whitened,
+)
 
 _ALIGNED = NuclearNorm(Compact())
 _SHAPE_GAP = Gap(_ALIGNED, unit_norm=True)
@@ -22,8 +29,8 @@ _SHAPE_GAP = Gap(_ALIGNED, unit_norm=True)
 class _PartlyWhitened(Filtered):
     alpha: float
 
-    def weights(self, decomposition: Decomposition) -> Vector:
-        return self.alpha * decomposition.norm * decomposition.values + (1 - self.alpha)
+    def weights(self, strengths: Strengths) -> Vector:
+        return self.alpha * strengths.norm * strengths.values + (1 - self.alpha)
 
 
 @declare("shape", "Harvey et al. 2024")

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,9 +27,9 @@ from repalign._representation.columns import Vector
 from repalign._representation.features import (
     RTOL,
     Centred,
-    Decomposition,
     Filtered,
     Spectrum,
+    Strengths,
     Uncentred,
     Whitened,
 )
@@ -40,8 +41,8 @@ class _Leading(Filtered):
     variance: float
     components: int | None
 
-    def weights(self, decomposition: Decomposition) -> Vector:
-        explained = np.cumsum(decomposition.values**2)
+    def weights(self, strengths: Strengths) -> Vector:
+        explained = np.cumsum(strengths.values**2)
         count = self.components or 1 + int(np.searchsorted(explained, self.variance * explained[-1]))
         return np.ones(min(count, len(explained)))
 
@@ -57,6 +58,7 @@ def _explained(fit: Inner) -> Vector:
 
 @dataclass(frozen=True)
 class _NearPerfectRedone(Product[Inner]):
+    follows_from_moments: ClassVar[bool] = True
     regression: Alignment
 
     def compute(self, job: Job) -> Inner:

@@ -11,6 +11,7 @@ from repalign._measures.definition import ORTHOGONAL, ROW_SCALING, SCALING, TRAN
 from repalign._measures.job import Job, Product
 from repalign._measures.registry import declare
 from repalign._representation.columns import Statistics, Vector, safe_norm
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.geometry import Points
 from repalign._representation.inputs import Input, UnusableError, View, standing_for
 from repalign._representation.steps import UnitRows
@@ -35,6 +36,9 @@ class _Concentricity(View[float]):
                 raise UnusableError(item, "is centred, so its mean row has no direction")
             yield float(np.sum(unit.mean * (columns.mean / magnitude)))
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return UnitRows().footprint(extent)
+
 
 @dataclass(frozen=True)
 class _Uniformity(View[float]):
@@ -46,6 +50,9 @@ class _Uniformity(View[float]):
         return map(
             math.log, _native.mean_gaussian_potentials(context.runner, list(zip(points, rates, strict=True)))
         )
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Points().footprint(extent)
 
 
 @dataclass(frozen=True)

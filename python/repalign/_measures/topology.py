@@ -12,6 +12,7 @@ from repalign._measures.job import Job, Product
 from repalign._measures.products.views import Compared
 from repalign._measures.registry import declare
 from repalign._representation.columns import Vector
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.topology import HEAT_TIMES, Batches, HeatTrace, LoopHistogram, TreeWeight
 
 
@@ -27,6 +28,10 @@ class _Divergence(Product[Vector]):
         means[distinct] = np.reshape(lengths, (-1, len(sides[0][0]))).mean(axis=1)
         return means
 
+    def footprint(self, extent: Extent) -> Footprint:
+        size = min(self.batches.size or extent.rows, extent.rows)
+        return Footprint(passing=64 * size**2, per_pair=200 * self.batches.count)
+
 
 @dataclass(frozen=True)
 class _TreeSaving(Product[Vector]):
@@ -35,6 +40,9 @@ class _TreeSaving(Product[Vector]):
         joint = _native.spanning_tree_weights(job.context.runner, both)
         saving: Vector = job.sides(TreeWeight(), float).mean(axis=0) - joint
         return saving
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Batches().footprint(extent)
 
 
 def _require_seed(seed: int) -> None:
@@ -67,7 +75,7 @@ def rtd(*, batch: int = 500, trials: int = 10, seed: int = 0) -> Definition[Vect
         higher_is_similar=False,
         range=(0.0, math.inf),
         invariances=SIMILARITY,
-        footprint=lambda n: (8 * (n**2 if n <= batch else trials * batch**2), 64 * min(n, batch) ** 2),
+        lighter="use a smaller batch or fewer trials",
     )
 
 
@@ -87,7 +95,7 @@ def rtd_lite() -> Definition[Vector]:
         higher_is_similar=False,
         range=(0.0, math.inf),
         invariances=SIMILARITY,
-        footprint=lambda n: (8 * n**2, 8 * n**2),
+        lighter="use rtd, which works on batches, or fewer rows",
     )
 
 
@@ -161,5 +169,5 @@ def geometry_score(
         paired=False,
         min_rows=landmarks,
         min_rows_because=f", since landmarks={landmarks} are drawn from them",
-        footprint=lambda n: (8 * n**2, 8 * landmarks**3),
+        lighter="use fewer rows or landmarks",
     )

@@ -15,13 +15,38 @@ def as_matrix(value: object, name: str) -> NDArray[Any]:
 
 
 def flattened(array: NDArray[Any], name: str) -> NDArray[Any]:
-    require(array.ndim > 0, f"{name} is a single value, but a representation needs a row for each sample")
-    require(array.size > 0, f"{name} has shape {array.shape}, but needs at least one row and one column")
+    require_values(array.shape, name)
     return array.reshape(len(array), math.prod(array.shape[1:]))
+
+
+def require_values(shape: tuple[int, ...], name: str) -> None:
+    if not shape:
+        raise InputError(f"{name} is a single value, but a representation needs a row for each sample")
+    if 0 in shape:
+        raise InputError(f"{name} has shape {shape}, but needs at least one row and one column")
 
 
 def as_real_array(value: object, name: str) -> NDArray[Any]:
     return _as_real(_as_array(value, name), name)
+
+
+def is_read_in_place(dtype: np.dtype[Any]) -> bool:
+    return (
+        dtype.name == "bfloat16"
+        if dtype.kind == "V"
+        else dtype.kind in "biuf" and dtype.itemsize <= 8 and dtype.isnative
+    )
+
+
+def slices_by_rows(value: object) -> bool:
+    """Whether it is none of the things that we convert whole, and can be read a block at a time."""
+    is_known = (
+        isinstance(value, np.ndarray | np.generic)
+        or hasattr(value, "toarray")
+        or row_index(value) is not None
+    )
+    is_known = is_known or _is_instance(value, "torch", "Tensor")
+    return not is_known and len(getattr(value, "shape", ())) > 0 and hasattr(value, "__getitem__")
 
 
 def row_index(value: Any) -> Any | None:
@@ -88,7 +113,7 @@ def _from_frame(frame: Any, name: str) -> NDArray[Any]:
 
 def _as_real(array: NDArray[Any], name: str) -> NDArray[Any]:
     dtype = array.dtype
-    if (dtype.char in "efd" and dtype.isnative) or dtype.name == "bfloat16":
+    if is_read_in_place(dtype):
         return array
     if dtype.type.__module__ == "ml_dtypes" and np.can_cast(dtype, np.float32):
         return array.astype(np.float32)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from repalign._errors import InputError, require
 from repalign._representation.handle import RepresentationLike, as_input
 from repalign._representation.inputs import Input, Step
+from repalign._representation.stored import Archive
 
 Collection: TypeAlias = (
     Iterable[RepresentationLike] | Mapping[Any, RepresentationLike | Mapping[Any, RepresentationLike]]
@@ -39,9 +40,22 @@ def as_entries(collection: object, argument: str, steps: tuple[Step, ...]) -> li
     return entries
 
 
+def has_no_rows(collection: object, argument: str) -> bool:
+    shapes = [getattr(value, "shape", None) for _, _, value in _members(collection, argument)]
+    return bool(shapes) and all(shape is not None and tuple(shape[:1]) == (0,) for shape in shapes)
+
+
 def require_distinct(labels: Sequence[str], argument: str) -> None:
     for label, count in Counter(labels).items():
         require(count == 1, f"{argument} has the label {label!r} {count} times")
+
+
+def _items(mapping: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
+    return (
+        ((name, mapping.locate(name)) for name in mapping)
+        if isinstance(mapping, Archive)
+        else mapping.items()
+    )
 
 
 def _members(collection: object, argument: str) -> Iterator[tuple[str | None, object, object]]:
@@ -51,9 +65,9 @@ def _members(collection: object, argument: str) -> Iterator[tuple[str | None, ob
             "pass [x] if it is one representation, or list(x) if its first axis counts layers"
         )
     if isinstance(collection, Mapping):
-        for key, value in collection.items():
+        for key, value in _items(collection):
             if isinstance(value, Mapping):
-                yield from ((str(key), layer, array) for layer, array in value.items())
+                yield from ((str(key), layer, array) for layer, array in _items(value))
             else:
                 yield None, key, value
     elif isinstance(collection, Iterable) and not isinstance(collection, str | bytes | Set):

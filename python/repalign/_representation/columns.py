@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,11 @@ class ColumnStatistics:
         varying = self.deviation[self.deviation > 0]
         return self.deviation > (_CONSTANT_UNIT * np.median(varying) if len(varying) else 0.0)
 
+    @property
+    def to_correlations(self) -> Vector:
+        """The scales that give the live units, once centred, equal lengths and unit norm together."""
+        return 1 / np.where(self.live, self.deviation * math.sqrt(self.rows * self.live.sum()), np.inf)
+
     @cached_property
     def variance_shares(self) -> Vector:
         return np.square(self.deviation / (self.spread or 1.0))
@@ -70,7 +75,7 @@ class Rows(View[_native.Source]):
     """The input as the measures see it, in its own units."""
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Source]:
-        sources = {item: _native.Source(item.data.array) for item in inputs if not item.steps}
+        sources = {item: _native.Source(item.data.matrix(context)) for item in inputs if not item.steps}
         for step in dict.fromkeys(item.steps[-1] for item in inputs if item.steps):
             after = [item for item in inputs if item.steps[-1:] == (step,)]
             before = [Input(item.data, item.steps[:-1]) for item in after]
@@ -81,11 +86,19 @@ class Rows(View[_native.Source]):
 
 
 @dataclass(frozen=True)
-class _Moments(View[Any]):
-    """Kept apart from `Statistics` so that one bad input does not discard the pass over the others."""
+class ColumnPass(View[ColumnStatistics | str]):
+    """The statistics, or why there are none: one bad input must not discard the pass over the others."""
 
-    def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Any]:
-        return _native.column_moments(context.runner, Rows().of(inputs, context))
+    def build(self, inputs: Sequence[Input], context: Context) -> Iterator[ColumnStatistics | str]:
+        for item, found in zip(
+            inputs, _native.column_moments(context.runner, Rows().of(inputs, context)), strict=True
+        ):
+            yield bad_entry(*found) if len(found) == 3 else ColumnStatistics(item.shape[0], *found)
+
+
+def bad_entry(row: int, column: int, value: float) -> str:
+    fault = "is too large to work with" if math.isfinite(value) else "is not finite"
+    return f"{fault}: it has {value} at row {row}, column {column}"
 
 
 @dataclass(frozen=True)
@@ -93,14 +106,10 @@ class Statistics(View[ColumnStatistics]):
     """Every other view starts here, so this is where entries that are not finite are caught."""
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[ColumnStatistics]:
-        for item, found in zip(inputs, _Moments().of(inputs, context), strict=True):
-            if len(found) == 3:
-                row, column, value = found
-                fault = "is too large to work with" if math.isfinite(value) else "is not finite"
-                raise UnusableError(
-                    item, f"{fault}: it has {value} at row {row}, column {column}", InputError
-                )
-            yield ColumnStatistics(item.shape[0], *found)
+        for item, found in zip(inputs, ColumnPass().of(inputs, context), strict=True):
+            if isinstance(found, str):
+                raise UnusableError(item, found, InputError)
+            yield found
 
 
 @dataclass(frozen=True)

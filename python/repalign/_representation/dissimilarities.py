@@ -8,6 +8,7 @@ import numpy as np
 
 from repalign import _native
 from repalign._representation.columns import Rows, Statistics
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.geometry import Points
 from repalign._representation.inputs import Input, View
 from repalign._representation.kernels import Distances, Kernel, require_symmetry
@@ -35,6 +36,9 @@ class Dissimilarities(View[Kernel]):
                 Kernel(_native.Kernel.squared_distance(p)) for p in Points(self.metric).of(inputs, context)
             )
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return Points().footprint(extent)
+
 
 @dataclass(frozen=True)
 class Ranks(View[_native.Ranks]):
@@ -47,6 +51,9 @@ class Ranks(View[_native.Ranks]):
             return _native.ranks_of_matrices(context.runner, _given(inputs, context))
         points = Points(self.metric).of(inputs, context)
         return _native.ranks_of_points(context.runner, points, self.metric != "euclidean")
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(2 * extent.rows**2, 12 * extent.rows**2)
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,9 @@ class RankKernel(View[Kernel]):
             zip(rest, (ranks.to_source() for ranks in Ranks(self.metric).of(rest, context)), strict=True)
         )
         return [Kernel(_native.Kernel.precomputed(sources[item])) for item in inputs]
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Ranks(self.metric).footprint(extent)
 
 
 def _given(inputs: Sequence[Input], context: Context) -> list[_native.Source]:

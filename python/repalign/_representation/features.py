@@ -11,6 +11,7 @@ import numpy as np
 from repalign import _native
 from repalign._errors import require
 from repalign._representation.columns import ColumnStatistics, Rows, Statistics, Vector, safe_norm
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context
 
@@ -53,10 +54,15 @@ class Features:
 
 
 class FeatureView(View[Features]):
+    follows_from_moments: ClassVar[bool] = True
+
     @property
     def root(self) -> object:
         """Views with equal roots may have the same bases, and fail for the same inputs."""
         return Centred()
+
+    def most_columns(self, extent: Extent) -> int:
+        return extent.columns
 
 
 @dataclass(frozen=True)
@@ -91,8 +97,7 @@ class Standardised(_FromCentred):
     """Each live unit has length 1, so that cross products are correlations. Constant units are zero."""
 
     def derive(self, rows: _native.Source, columns: ColumnStatistics, centred: _native.Source) -> Features:
-        norm = math.sqrt(columns.live.sum())
-        scale = 1 / np.where(columns.live, columns.deviation * math.sqrt(columns.rows) * norm, np.inf)
+        norm, scale = math.sqrt(columns.live.sum()), columns.to_correlations
         weights = scale * columns.centred_norm
         derivation = Derivation(centred, weights, np.zeros_like(scale)) if weights.max() < _FAINTEST else None
         return Features(rows.affine_columns(columns.mean, scale), norm, derivation)
@@ -103,6 +108,9 @@ class Compact(FeatureView):
     """Rotated to have no more columns than rows."""
 
     features: Centred | Uncentred = Centred()
+
+    def most_columns(self, extent: Extent) -> int:
+        return extent.rank
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Features]:
         given = dict(zip(inputs, self.features.of(inputs, context), strict=True))
@@ -115,6 +123,13 @@ class Compact(FeatureView):
             )
         return given.values()
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return (
+            Footprint(16 * extent.rows**2, extent.decomposing)
+            if extent.columns > extent.rows
+            else Footprint()
+        )
+
 
 def _split_mean(source: _native.Source, context: Context) -> Derivation:
     """Offsets in a cross product are right only if the other side's base is centred too."""
@@ -123,12 +138,16 @@ def _split_mean(source: _native.Source, context: Context) -> Derivation:
 
 
 @dataclass(frozen=True)
-class Decomposition:
+class Strengths:
     values: Vector
     """The singular values of the input at unit norm, cut at its rank."""
-    basis: _native.Source
     norm: float
     rows: int
+
+
+@dataclass(frozen=True)
+class Decomposition(Strengths):
+    basis: _native.Source
 
     def weighted(self, weights: Vector) -> _native.Source:
         """The leading left singular vectors, each times its weight."""
@@ -137,6 +156,7 @@ class Decomposition:
 
 @dataclass(frozen=True)
 class Spectrum(View[Decomposition]):
+    follows_from_moments: ClassVar[bool] = True
     depends_on_precision: ClassVar[bool] = True
     rtol: float = RTOL
     features: Centred | Uncentred = Centred()
@@ -146,12 +166,19 @@ class Spectrum(View[Decomposition]):
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Decomposition]:
         matrices = self.features.of(inputs, context)
-        items = [(matrix.source, context.defers_bases) for matrix in matrices]
+        items = [(matrix.source, context.is_cramped) for matrix in matrices]
         spectra = _native.spectra(context.runner, items, self.rtol, context.double)
         return [
-            Decomposition(*spectrum, matrix.norm, item.shape[0])
-            for spectrum, matrix, item in zip(spectra, matrices, inputs, strict=True)
+            Decomposition(values, matrix.norm, item.shape[0], basis)
+            for (values, basis), matrix, item in zip(spectra, matrices, inputs, strict=True)
         ]
+
+    def footprint(self, extent: Extent) -> Footprint:
+        is_deferred = extent.is_cramped and extent.rows >= extent.columns
+        # In float32, and again in float64 for the pairs that are redone.
+        return Footprint(
+            32 * extent.rank**2 if is_deferred else 12 * extent.rows * extent.rank, extent.decomposing
+        )
 
 
 @dataclass(frozen=True)
@@ -165,8 +192,11 @@ class Filtered(FeatureView):
     def root(self) -> object:
         return self.spectrum
 
+    def most_columns(self, extent: Extent) -> int:
+        return extent.rank
+
     @abstractmethod
-    def weights(self, decomposition: Decomposition) -> Vector:
+    def weights(self, strengths: Strengths) -> Vector:
         """One for each leading component that is kept."""
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
@@ -184,14 +214,14 @@ class Whitened(Filtered):
     spectrum: Spectrum
     ridge: float = 0.0
 
-    def weights(self, decomposition: Decomposition) -> Vector:
-        return decomposition.values / np.hypot(decomposition.values, math.sqrt(self.ridge))
+    def weights(self, strengths: Strengths) -> Vector:
+        return strengths.values / np.hypot(strengths.values, math.sqrt(self.ridge))
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Features]:
         quick = [item for item in inputs if self._may_skip_spectrum(item, context)]
         sources = [features.source for features in self.spectrum.features.of(quick, context)]
         defers = [
-            context.defers_bases or self._is_quicker_deferred(item, len(inputs), context) for item in quick
+            context.is_cramped or self._is_quicker_deferred(item, len(inputs), context) for item in quick
         ]
         items = list(zip(sources, defers, strict=True))
         found = _native.whiten(context.runner, items, self.ridge, self.spectrum.rtol, context.double)

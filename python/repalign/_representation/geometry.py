@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from repalign import _native
 from repalign._representation.columns import Rows, Statistics, require_variation
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import Input, UnusableError, View
 from repalign._representation.steps import without_direction
 from repalign._runtime import Context
@@ -39,6 +40,9 @@ class Points(View[_native.Points]):
                 )
             yield points
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(32 * extent.rows, 64 * extent.rows + extent.tiling)
+
 
 @dataclass(frozen=True)
 class DistanceMatrix(View[_native.DistanceMatrix]):
@@ -46,6 +50,9 @@ class DistanceMatrix(View[_native.DistanceMatrix]):
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.DistanceMatrix]:
         return _native.distance_matrices(context.runner, Points().of(inputs, context))
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=8 * extent.rows**2)
 
 
 @dataclass(frozen=True)
@@ -56,3 +63,9 @@ class Neighbours(View[_native.Neighbours]):
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[_native.Neighbours]:
         points = Points(self.metric).of(inputs, context)
         return _native.nearest(context.runner, points, self.k, self.metric == "cosine")
+
+    def footprint(self, extent: Extent) -> Footprint:
+        # A thread that waits on one input's search starts on another's.
+        return Footprint(
+            (32 + 4 * self.k) * extent.rows, 2 * (420 + 64 * self.k) * extent.rows + extent.tiling
+        )

@@ -11,6 +11,7 @@ from repalign import _native
 from repalign._errors import InputError, require
 from repalign._representation.columns import Rows, Statistics, safe_norm
 from repalign._representation.features import RTOL, Centred, Decomposition, FeatureView
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.geometry import Points
 from repalign._representation.inputs import Input, UnusableError, View
 from repalign._runtime import Context
@@ -30,6 +31,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Linear(View[Kernel]):
+    follows_from_moments: ClassVar[bool] = True
     depends_on_precision: ClassVar[bool] = True
     features: FeatureView
 
@@ -50,7 +52,7 @@ class _WithMedian(View[tuple[_native.Points, float]]):
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[tuple[_native.Points, float]]:
         points = Points().of(inputs, context)
         sizes = np.cumsum([2.0 * item.shape[0] ** 2 for item in inputs])
-        kept = 0 if context.double else np.searchsorted(sizes, context.memory)
+        kept = 0 if context.double else np.searchsorted(sizes, context.spare)
         points[:kept] = _native.store_distances(context.runner, points[:kept])
         return zip(
             points, _native.median_squared_distances(context.runner, points, context.double), strict=True
@@ -71,12 +73,18 @@ class Rbf(View[Kernel]):
                 raise UnusableError(item, reason)
             yield Kernel(_native.Kernel.rbf(points, median, self.bandwidth))
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return Points().footprint(extent)
+
 
 @dataclass(frozen=True)
 class Distances(View[Kernel]):
     def build(self, inputs: Sequence[Input], context: Context) -> Iterable[Kernel]:
         prepared = zip(Points().of(inputs, context), Statistics().of(inputs, context), strict=True)
         return [Kernel(_native.Kernel.distance(points), columns.centred_norm) for points, columns in prepared]
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Points().footprint(extent)
 
 
 @dataclass(frozen=True)
@@ -103,7 +111,7 @@ def require_symmetry(inputs: Sequence[Input], context: Context, kind: str) -> No
 
 def _rounding_in(item: Input) -> float:
     """How far a matrix that users computed may be off, as a share of its size."""
-    return 1e-2 if item.data.array.itemsize < 4 else 1e-5
+    return 1e-2 if item.data.held.dtype.itemsize < 4 else 1e-5
 
 
 def kernel_view(kernel: KernelName, bandwidth: float) -> View[Kernel]:
@@ -128,4 +136,7 @@ class KernelSpectrum(View[Decomposition]):
                 raise UnusableError(item, "has a kernel that is zero once it is centred")
             values, basis = spectrum
             norm = safe_norm(values)
-            yield Decomposition(values / norm, basis, norm * math.sqrt(kernel.scale), item.shape[0])
+            yield Decomposition(values / norm, norm * math.sqrt(kernel.scale), item.shape[0], basis)
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(8 * extent.rows**2, 64 * extent.rows**2)

@@ -11,6 +11,7 @@ from repalign._errors import InputError, require, unknown_name
 from repalign._representation.arrays import as_matrix, row_index
 from repalign._representation.columns import RowNorms, Rows, Statistics, require_variation
 from repalign._representation.features import RTOL, Spectrum
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import Data, Input, Step, UnusableError
 from repalign._runtime import Context
 from repalign._spec import bind, format_spec, parse_spec
@@ -76,6 +77,10 @@ class DropComponents(Step):
                 raise UnusableError(item, f"has rank {len(spectrum.values)}, so {self} leaves nothing of it")
         return _residuals(inputs, [spectrum.weighted(np.ones(self.k)) for spectrum in spectra], context)
 
+    def footprint(self, extent: Extent) -> Footprint:
+        spectrum = Spectrum().footprint(extent)
+        return spectrum._replace(kept=spectrum.kept + 8 * self.k * extent.rows)
+
 
 @dataclass(frozen=True)
 class RegressOut(Step):
@@ -103,6 +108,9 @@ class RegressOut(Step):
             if np.square(norms / (columns.centred_norm or 1.0)).sum() <= RTOL**2:
                 raise UnusableError(item, "is constant once the covariates are regressed out")
             yield residual
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=16 * (1 + self.covariates.shape[1]) * extent.rows)
 
 
 def _residuals(

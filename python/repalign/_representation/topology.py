@@ -10,6 +10,7 @@ import numpy as np
 
 from repalign import _native
 from repalign._representation.columns import Vector
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.geometry import DistanceMatrix, Neighbours, Points
 from repalign._representation.inputs import Input, UnusableError, View
 from repalign._runtime import Context
@@ -56,6 +57,10 @@ class Batches(View[list[_native.DistanceMatrix]]):
                 )
             yield [matrices[i].scaled(1 / quantiles[i]) for i in own]
 
+    def footprint(self, extent: Extent) -> Footprint:
+        size = min(self.size or extent.rows, extent.rows)
+        return Footprint(8 * size**2 * (1 if size == extent.rows else self.count), 8 * size**2)
+
 
 @dataclass(frozen=True)
 class TreeWeight(View[float]):
@@ -86,6 +91,10 @@ class HeatTrace(View[Vector]):
         probes, signs = random.permutation(rows) % _PROBES, random.choice([-1.0, 1.0], rows)
         return list(zip(probes.tolist(), signs.tolist(), strict=True))
 
+    def footprint(self, extent: Extent) -> Footprint:
+        lists = Neighbours(self.k, "euclidean").footprint(extent)
+        return lists._replace(kept=lists.kept + 200 * extent.rows)
+
 
 @dataclass(frozen=True)
 class LoopHistogram(View[Vector]):
@@ -104,3 +113,6 @@ class LoopHistogram(View[Vector]):
             for distances, rows in zip(DistanceMatrix().of(inputs, context), counts, strict=True)
         ]
         return map(np.array, _native.loop_histograms(context.runner, items, _MOST_LOOPS))
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(8 * extent.rows**2, 8 * self.landmarks**3 + 8 * self.landmarks * extent.rows)

@@ -79,7 +79,8 @@ pub fn whiten(
     if ridge == 0.0 && (norm.is_nan() || norm * smallest_trusted(precision).max(2.0 * rtol) > 1.0) {
         return Ok(None);
     }
-    let magnifies_rounding = norm / width.sqrt() > 300.0;
+    // A product is projected from both sides, which squares what the factor magnifies.
+    let magnifies_rounding = norm / width.sqrt() > 300.0 || (storage == Storage::Deferred && !is_forgiving);
     let directions = Directions::new(
         factor,
         if magnifies_rounding { Precision::Double } else { precision },

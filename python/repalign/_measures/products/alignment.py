@@ -11,6 +11,7 @@ from repalign._measures.job import Job, Prepared, Product
 from repalign._measures.products.inner import Inner, InnerProduct
 from repalign._measures.products.reduction import SquaredNorm
 from repalign._representation.columns import Vector
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import View
 from repalign._representation.kernels import Kernel, Linear
 from repalign._runtime import Route
@@ -98,3 +99,6 @@ class Alignment(InnerProduct):
             )
         ]
         return np.array(_native.squared_kernel_distances(job.context.runner, pairs))
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(16 * extent.rows, 32 * extent.rows)

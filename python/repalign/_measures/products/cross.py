@@ -13,6 +13,7 @@ from repalign._measures.products.inner import Inner, InnerProduct, nears
 from repalign._measures.products.reduction import Reduction
 from repalign._representation.columns import RowNorms, Vector, safe_norm
 from repalign._representation.features import Centred, Compact, FeatureView, Uncentred, Whitened
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.inputs import Input, View
 from repalign._runtime import Context
 
@@ -39,6 +40,7 @@ class Singular:
 
 @dataclass(frozen=True)
 class SingularValues(Product[Singular]):
+    follows_from_moments: ClassVar[bool] = True
     features: FeatureView
 
     def compute(self, job: Job) -> Singular:
@@ -89,7 +91,7 @@ class NuclearNorm(InnerProduct):
 
 
 @dataclass(frozen=True)
-class _Loadings(View[_native.Cross]):
+class Loadings(View[_native.Cross]):
     """UᵀX̃, up to a factor."""
 
     depends_on_precision: ClassVar[bool] = True
@@ -108,7 +110,7 @@ class _WeightedMean(Reduction[tuple[float, float]]):
     symmetric: ClassVar[bool] = False
 
     def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[float, float]]:
-        loadings = _Loadings(self.features).of([job.inputs[i] for i in job.left], job.context)
+        loadings = job.views_of(Loadings(self.features), job.left.tolist())
         return _native.projection_weighted_correlations(
             job.context.runner, list(zip(crosses, loadings, strict=True))
         )
@@ -123,6 +125,7 @@ class WeightedCorrelation:
 
 @dataclass(frozen=True)
 class ProjectionWeighted(Product[WeightedCorrelation]):
+    follows_from_moments: ClassVar[bool] = True
     basis: Whitened
 
     def compute(self, job: Job) -> WeightedCorrelation:
@@ -135,11 +138,15 @@ class ProjectionWeighted(Product[WeightedCorrelation]):
     def parts(self) -> Iterator[Product[Any]]:
         yield _WeightedMean(self.basis)
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=16 * extent.rank * extent.columns)
+
 
 @dataclass(frozen=True)
 class _RotatedCosines(Reduction[tuple[float, int]]):
     """Their sum, and the number of rows that have one."""
 
+    follows_from_moments: ClassVar[bool] = False
     features: FeatureView = Compact(Uncentred())
 
     def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[tuple[float, int]]:
@@ -175,6 +182,9 @@ class RotatedCosine(Product[RowCosines]):
         ):
             total[uneven] = job.only(uneven).in_double().get(self).total
         return RowCosines(total, count, job.rows)
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=32 * extent.rows)
 
 
 def _unevenness(lengths: Vector) -> float:

@@ -12,6 +12,7 @@ from repalign._measures.products.inner import Gap
 from repalign._representation.columns import RowNorms, Statistics, Vector
 from repalign._representation.dissimilarities import Ranks
 from repalign._representation.features import Centred
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.geometry import DistanceMatrix, Points
 from repalign._representation.inputs import Input, View
 from repalign._representation.kernels import Distances, Linear
@@ -28,6 +29,9 @@ class KendallTau(Product[Vector]):
 
     def compute(self, job: Job) -> Vector:
         return np.array(_native.kendall_taus(job.context.runner, job.prepare(self.ranks).paired_views))
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(passing=12 * extent.rows**2)
 
 
 def _relative_norms(job: Job) -> tuple[Vector, Vector]:
@@ -54,6 +58,9 @@ class FrobeniusDifference(Product[Vector]):
         difference: Vector = np.sqrt(squared) * unit
         return difference
 
+    def footprint(self, extent: Extent) -> Footprint:
+        return Points().footprint(extent)
+
 
 @dataclass(frozen=True)
 class SpectralDifference(Product[Vector]):
@@ -65,6 +72,9 @@ class SpectralDifference(Product[Vector]):
             context = job.context.standing_at("spectral norms", pair / len(norms))
             norms[pair] *= _spectral_norm(x.scaled(a[pair]), y.scaled(b[pair]), int(job.rows[0]), context)
         return norms
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return DistanceMatrix().footprint(extent)
 
 
 def _spectral_norm(
@@ -110,3 +120,6 @@ class SquaredDistanceError(Product[Vector]):
         margins = np.array([len(m) * np.sum(m * m) + m.sum() ** 2 for m in diagonals])
         mean: Vector = (2 * margins + 4 * squared) / (job.rows * (job.rows - 1))
         return mean
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=8 * extent.rows)

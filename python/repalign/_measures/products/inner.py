@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -76,6 +76,8 @@ class Inner:
 
 
 class InnerProduct(Product[Inner]):
+    follows_from_moments: ClassVar[bool] = True
+
     @abstractmethod
     def direct_gap(self, job: Job, weights: Vector) -> Vector:
         """The squared distance between the two sides, each times its weight, with no cancellation."""
@@ -85,6 +87,7 @@ class InnerProduct(Product[Inner]):
 class NearZeroRedone(Product[Inner]):
     """For scores that need an inner product to be right relative to itself, however small it is."""
 
+    follows_from_moments: ClassVar[bool] = True
     product: InnerProduct
     below: float
 
@@ -97,6 +100,7 @@ class NearZeroRedone(Product[Inner]):
 class InDouble(Product[E]):
     """For scores that always cancel too many digits for float32."""
 
+    follows_from_moments: ClassVar[bool] = True
     product: Product[E]
 
     def compute(self, job: Job) -> E:
@@ -141,6 +145,7 @@ class Gap(Product[Distance]):
     """‖a‖² + ‖b‖² − 2⟨a, b⟩. Where its root would magnify the error too much, it is redone in float64, and
     if that is not enough either, as a direct difference."""
 
+    follows_from_moments: ClassVar[bool] = True
     product: InnerProduct
     unit_norm: bool
 
@@ -151,7 +156,7 @@ class Gap(Product[Distance]):
         squared = np.maximum(own - 2 * inner.cross * weights.prod(axis=0), 0.0)
         squared[job.left == job.right] = 0.0
         allowed = job.context.tolerance * np.sqrt(squared * np.maximum(squared, np.minimum(own, 1.0)))
-        close = (inner.error * own > allowed) & (job.left != job.right)
+        close = (inner.error * own > allowed) & (job.left != job.right) & job.has_rows
         if close.any() and job.context.double:
             squared[close] = self.product.direct_gap(job.only(close), weights[:, close])
         elif close.any():

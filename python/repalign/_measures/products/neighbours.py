@@ -7,6 +7,7 @@ import numpy as np
 from repalign import _native
 from repalign._measures.job import Job, Prepared, Product
 from repalign._representation.columns import Vector
+from repalign._representation.footprint import Extent, Footprint
 from repalign._representation.geometry import Neighbours, Points
 
 
@@ -86,3 +87,6 @@ class MaskedCosine(Product[Vector]):
         own[own < 1e-10] = np.nan
         cosine: Vector = cross / np.sqrt(lists.by_pair(own)).prod(axis=0)
         return cosine
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint(kept=(64 + 16 * self.neighbours.k) * extent.rows)

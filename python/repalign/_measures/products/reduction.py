@@ -16,6 +16,7 @@ import numpy as np
 from repalign import _native
 from repalign._measures.job import Job, Product
 from repalign._representation.features import Features, FeatureView
+from repalign._representation.footprint import Extent, Footprint
 
 R = TypeVar("R")
 
@@ -26,6 +27,7 @@ _PAIRS_PER_THREAD = 24
 class Reduction(Product[list[R]]):
     """What is kept of the cross product of each pair's features."""
 
+    follows_from_moments: ClassVar[bool] = True
     symmetric: ClassVar[bool] = True
     """Whether it is only ever wanted in one order of a pair."""
     skips_diagonal: ClassVar[bool] = False
@@ -76,6 +78,11 @@ class Reduction(Product[list[R]]):
             left, right = np.transpose(pairs)
             found = self.reduce([wanted[pair] for pair in pairs], replace(block, left=left, right=right))
             kept.update(zip(pairs, found, strict=True))
+
+    def footprint(self, extent: Extent) -> Footprint:
+        # The product, and the copies that a decomposition or a matching makes of it.
+        width = self.features.most_columns(extent)
+        return Footprint(passing=64 * width**2, per_pair=32 * width)
 
 
 def _blocks(job: Job, features: FeatureView) -> Iterator[Job]:
@@ -132,3 +139,6 @@ class SquaredNorm(Reduction[float]):
 
     def reduce(self, crosses: list[_native.Cross], job: Job) -> Iterable[float]:
         return _native.squared_norms(job.context.runner, crosses)
+
+    def footprint(self, extent: Extent) -> Footprint:
+        return Footprint()

@@ -1,0 +1,148 @@
+"""Where an array lies in a file, from the file's header. These pickle, so another process can open them."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._errors import require
+from repalign._io.files import reading
+from repalign._representation.stored import BLOCK_BYTES, Stored, spill
+
+_SAFETENSORS_TYPES = {
+    **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "FIU" for bits in (8, 16, 32, 64)},
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+}
+
+
+@dataclass(frozen=True)
+class _Mapped(Stored):
+    is_mapped: ClassVar[bool] = True
+    path: Path
+    offset: int
+    order: Literal["C", "F"] = "C"
+
+    @property
+    def needs_copy(self) -> bool:
+        return super().needs_copy or (self.order == "F" and len(self.shape) > 2)
+
+    def open(self, *, spills: bool) -> NDArray[Any]:
+        if self.nbytes == 0:
+            return np.empty(self.shape, self.dtype)
+        with reading(self.path):
+            return np.memmap(self.path, self.dtype, "r", self.offset, self.shape, self.order)
+
+
+@dataclass(frozen=True)
+class _Zipped(Stored):
+    path: Path
+    member: str
+
+    def open(self, *, spills: bool) -> NDArray[Any]:
+        with _opening(self.path, self.member) as file:
+            if not spills:
+                return np.lib.format.read_array(file, allow_pickle=False)
+            order = _read_header(file, self.path / self.member)[2]
+            copy = spill(iter(partial(file.read, BLOCK_BYTES), b""), str(self.path / self.member))
+            return copy.view(self.dtype).reshape(self.shape, order=order)
+
+
+@dataclass(frozen=True)
+class Layer(Stored):
+    """One of a mapped stack."""
+
+    is_mapped: ClassVar[bool] = True
+    stack: Stored
+    position: int
+
+    @property
+    def needs_copy(self) -> bool:
+        return self.stack.needs_copy
+
+    def open(self, *, spills: bool) -> Any:
+        return self.stack.open(spills=spills)[self.position]
+
+
+def locate_npy(path: Path) -> Stored:
+    with reading(path, EOFError), path.open("rb") as file:
+        shape, dtype, order = _read_header(file, path)
+        found = _Mapped(shape, dtype, path.absolute(), file.tell(), order)
+    _require_whole(found, path.stat().st_size - found.offset, path)
+    return found
+
+
+def npz_names(path: Path) -> list[str]:
+    import zipfile
+
+    with reading(path, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return [name for name in archive.namelist() if name.endswith(".npy")]
+
+
+def locate_npz(path: Path, member: str) -> Stored:
+    with _opening(path, member) as file:
+        shape, dtype, _ = _read_header(file, path / member)
+    return _Zipped(shape, dtype, path.absolute(), member)
+
+
+def safetensors_contents(path: Path) -> tuple[dict[str, Callable[[], Stored]], dict[str, str]]:
+    """The tensors, and the text that was saved with them."""
+    from safetensors import SafetensorError, safe_open
+
+    # The library checks the header, but would copy the tensors, and does not tell where they lie.
+    with reading(path, SafetensorError), safe_open(path, "numpy"), path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start, metadata = file.tell(), header.pop("__metadata__", None) or {}
+    return {
+        name: partial(_locate_tensor, path, name, entry, start) for name, entry in header.items()
+    }, metadata
+
+
+def _locate_tensor(path: Path, name: str, entry: dict[str, Any], start: int) -> Stored:
+    import ml_dtypes  # noqa: F401 - teaches NumPy the names of its types
+
+    require(entry["dtype"] in _SAFETENSORS_TYPES, f"cannot read {path / name}: its type is {entry['dtype']}")
+    dtype = np.dtype(_SAFETENSORS_TYPES[entry["dtype"]])
+    return _Mapped(tuple(entry["shape"]), dtype, path.absolute(), start + entry["data_offsets"][0])
+
+
+@contextmanager
+def _opening(path: Path, member: str) -> Iterator[IO[bytes]]:
+    import zipfile
+    import zlib
+
+    faults = (zipfile.BadZipFile, zlib.error, EOFError, MemoryError)
+    with reading(path / member, *faults), zipfile.ZipFile(path) as archive, archive.open(member) as file:
+        yield file
+
+
+def _read_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], np.dtype[Any], Literal["C", "F"]]:
+    npy = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read(file)
+    require(
+        not dtype.hasobject,
+        f"cannot read {path}: it holds Python objects as a pickle, which could run any code",
+    )
+    require(
+        dtype.kind != "V" or dtype.names is not None,
+        f"{path} holds raw bytes of no known type, which is how NumPy saves bfloat16: "
+        "use float32 or .safetensors",
+    )
+    return shape, dtype, "F" if is_fortran else "C"
+
+
+def _require_whole(found: Stored, size: int, path: Path) -> None:
+    require(
+        found.nbytes <= size,
+        f"cannot read {path}: it is truncated, "
+        f"with {size:,} of the {found.nbytes:,} bytes of shape {found.shape}",
+    )

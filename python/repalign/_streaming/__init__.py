@@ -1,0 +1,1 @@
+"""Scores from batches of rows that are seen once."""

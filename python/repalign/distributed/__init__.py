@@ -1,0 +1,84 @@
+"""Grids of scores on a Dask cluster. It needs the `dask` extra."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from repalign._errors import require, require_extra
+from repalign._io.activations import load
+from repalign._measures.registry import MeasureLike
+from repalign._pairwise import grid_of
+from repalign._representation.steps import Preprocess
+from repalign._representation.stored import Archive
+from repalign._scores import Scores
+
+require_extra("distributed", "dask", "repalign.distributed")
+
+from repalign.distributed._blocks import score_on_cluster  # noqa: E402
+from repalign.distributed._chunks import has_dask_arrays, score_by_chunks  # noqa: E402
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+__all__ = ["pairwise"]
+
+
+def pairwise(
+    xs: Any,
+    ys: Any = None,
+    measures: MeasureLike | Iterable[MeasureLike] = "cka",
+    *,
+    client: "Client | str | None" = None,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Scores:
+    """As `repalign.pairwise`, with the blocks of the grid spread over a cluster's workers.
+
+    Workers open files themselves, so they must see them at the same paths. Arrays in memory are sent to them.
+    With Dask arrays, each chunk of rows goes into an `Accumulator` where it lies, and those are merged; only
+    the measures that it takes can then be asked for.
+
+    Args:
+        xs: As for `repalign.pairwise`; or the path of a file or folder; or a list or mapping of paths.
+        ys: Likewise. By default, `xs` itself.
+        measures: A name, a Measure, or a list of them.
+        client: A Client, or a scheduler's address. By default, the current Client.
+        preprocess: A step or a list of steps for every input.
+        threads: For each worker. By default, as many as Dask gave it.
+        memory: The budget of each worker. By default, half of its limit.
+        checkpoint: A folder on this machine that keeps finished blocks.
+        progress: Whether to show a bar.
+    """
+    ys = None if ys is xs else ys
+    grid = grid_of(_with_files_found(xs), _with_files_found(ys), measures, preprocess)
+    if not has_dask_arrays(grid):
+        return score_on_cluster(grid, client, threads, memory, checkpoint, progress)
+    require(
+        checkpoint is None, "a checkpoint keeps blocks of a grid, but Dask arrays are reduced in one piece"
+    )
+    return score_by_chunks(grid, client, memory)
+
+
+def _with_files_found(collection: Any) -> Any:
+    if isinstance(collection, str | os.PathLike):
+        return load(collection)
+    if isinstance(collection, list | tuple) and collection and all(map(_is_path, collection)):
+        require(len(set(map(str, collection))) == len(collection), "a file is listed twice")
+        collection = {str(path): path for path in collection}
+    if isinstance(collection, dict):
+        return {key: _found(value) if _is_path(value) else value for key, value in collection.items()}
+    return collection
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _found(path: str | os.PathLike[str]) -> Any:
+    """A file of one array is that array."""
+    arrays = load(path)
+    assert isinstance(arrays, Archive)
+    return arrays.locate(*arrays) if len(arrays) == 1 else arrays

@@ -1,0 +1,83 @@
+"""Dask arrays: an Accumulator for each chunk of rows, merged in a tree."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client
+from numpy.typing import NDArray
+
+from repalign._errors import require
+from repalign._grid import Grid
+from repalign._measures.checks import check_inputs
+from repalign._representation.collection import Entry
+from repalign._representation.handle import as_input
+from repalign._representation.inputs import Data, Input
+from repalign._representation.stored import Sliceable
+from repalign._runtime import ProgressBar, make_context
+from repalign._scores import Scores
+from repalign._streaming.accumulator import Accumulator
+from repalign.distributed._blocks import connected
+
+_MERGED_AT_ONCE = 4
+
+
+def has_dask_arrays(grid: Grid) -> bool:
+    return any(_dask_array(entry) is not None for entry in grid.entries)
+
+
+def _dask_array(entry: Entry) -> Any | None:
+    held = entry.input.data.held
+    return held.rows if isinstance(held, Sliceable) and isinstance(held.rows, da.Array) else None
+
+
+def score_by_chunks(grid: Grid, client: Client | str | None, memory: float | str | None) -> Scores:
+    steps, context = grid.entries[0].input.steps, make_context(None, None, ProgressBar(False))
+    require(
+        all(e.input.steps == steps for e in grid.entries), "with Dask arrays, all inputs need the same steps"
+    )
+    blank = Accumulator(grid.measures.values(), preprocess=steps, memory=memory)
+    for key, definition in grid.definitions.items():
+        check_inputs(grid.entries, key, definition, context)
+    arrays = [_dask_array(entry) for entry in grid.entries]
+    heights = next(array for array in arrays if array is not None).chunks[0]
+    columns = []
+    for entry, array in zip(grid.entries, arrays, strict=True):
+        whole = da.asarray(np.asarray(entry.input.data.read(context))) if array is None else array
+        columns.append(whole.rechunk((heights, *whole.shape[1:])).to_delayed().ravel())
+
+    # Only the names go with the tasks.
+    names = [replace(entry, input=Input(Data(np.empty((0, 0))))) for entry in grid.entries]
+    fill = dask.delayed(partial(_filled, blank, names, len(grid.rows)), pure=False)
+    parts = [fill(*chunks) for chunks in zip(*columns, strict=True)]
+    while len(parts) > 1:
+        starts = range(0, len(parts), _MERGED_AT_ONCE)
+        parts = [dask.delayed(_merged)(*parts[start : start + _MERGED_AT_ONCE]) for start in starts]
+    with connected(client) as cluster:
+        total: Accumulator = cluster.compute(parts[0]).result()
+    return total.result()
+
+
+def _filled(blank: Accumulator, names: list[Entry], rows: int, *chunks: NDArray[Any]) -> Accumulator:
+    own = copy.deepcopy(blank)
+    if len(chunks[0]):
+        own._add(
+            [
+                replace(entry, input=as_input(chunk, entry.name))
+                for entry, chunk in zip(names, chunks, strict=True)
+            ],
+            rows,
+        )
+    return own
+
+
+def _merged(first: Accumulator, *others: Accumulator) -> Accumulator:
+    """Dask may run a task again, so its arguments must stay as they are."""
+    total = copy.deepcopy(first)
+    for other in others:
+        total.merge(other)
+    return total
