@@ -1,16 +1,13 @@
-"""Jobs far larger than their memory, each in a process whose private memory is capped. They need 6 GB of disk."""
+"""Jobs far larger than their memory, each under a cap on its private memory. They need 6 GB of disk."""
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import repalign as ra
-from workloads import Workload
-
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from capped import run_capped
+from workloads import Workload
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits")
 
@@ -46,7 +43,9 @@ def tall(tmp_path_factory):
 def test_two_million_rows(capped, tall, measure):
     folder, parts = tall
     found = capped("2,000,000×512", measure, "ra.load('x.npy'), ra.load('y.npy')", 500, folder)
-    assert found.item() == pytest.approx(ra.measure(measure)(*(part.astype(float) for part in parts)), rel=1e-5)
+    assert found.item() == pytest.approx(
+        ra.measure(measure)(*(part.astype(float) for part in parts)), rel=1e-5
+    )
 
 
 @pytest.mark.parametrize("measure", ["cka:kernel=rbf", "distance_correlation", "mutual_knn"])
@@ -57,7 +56,9 @@ def test_a_hundred_thousand_rows(capped, tmp_path, measure):
     found = capped("100,000×256", measure, "ra.load('x.npz'), ra.load('y.npz')", 1000, tmp_path)
     # No peer reaches this size. The kernel measures have settled by a tenth of it, and overlap falls with n.
     on_fewer = ra.measure(measure)(x[:10_000], y[:10_000])
-    assert 0 < found < on_fewer if measure == "mutual_knn" else found.item() == pytest.approx(on_fewer, abs=0.01)
+    assert (
+        0 < found < on_fewer if measure == "mutual_knn" else found.item() == pytest.approx(on_fewer, abs=0.01)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -72,4 +73,6 @@ def zoo(tmp_path_factory):
 def test_four_hundred_models(capped, zoo, measure):
     folder, xs = zoo
     found = capped("400 of 2,000×256", measure, "ra.load('.'), None", 1000, folder)
-    assert found[::37, 5::41] == pytest.approx(ra.pairwise(xs[::37], xs[5::41], measure)[measure], rel=1e-5, abs=1e-5)
+    assert found[::37, 5::41] == pytest.approx(
+        ra.pairwise(xs[::37], xs[5::41], measure)[measure], rel=1e-5, abs=1e-5
+    )

@@ -7,70 +7,35 @@ This needs PyTorch, transformers and matplotlib, and downloads the two models.
 """
 
 import argparse
-import random
-import re
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 import matplotlib.pyplot as plt
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from transformers import AutoModel, AutoTokenizer
 
 import repalign as ra
+from common import in_batches, read_sentences, timed
+from repalign.torch import extract, from_pretrained
 
 Layers: TypeAlias = dict[str, NDArray[np.float32]]
 
-MODELS = {"bert": "google-bert/bert-base-uncased", "distilgpt2": "distilbert/distilgpt2"}
+MODELS = {
+    "bert": ("google-bert/bert-base-uncased", ["embeddings", "encoder.layer.*"]),
+    "distilgpt2": ("distilbert/distilgpt2", ["drop", "h.[0-4]", "ln_f"]),
+}
 MEASURES = ["cka", "procrustes", "gulp", "mutual_knn"]
-BATCH = 32
 DEMO_ROWS, DEMO_COMPONENTS = 500, 96
 
 
-@contextmanager
-def timed(step: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    print(f"{step}: {time.perf_counter() - start:.1f} s", flush=True)
-
-
-def read_sentences(paths: list[Path], count: int) -> list[str]:
-    """A seeded choice among the distinct entries of 5 to 40 words."""
-    entries = []
-    for path in paths:
-        text = path.read_text(encoding="utf-8-sig")
-        fortunes = re.split(r"^%$", text, flags=re.MULTILINE)
-        # A fortune may end with the name of its author, after two dashes.
-        entries += (
-            [re.split(r"\n\s+--", entry)[0] for entry in fortunes] if fortunes[1:] else text.splitlines()
-        )
-    sentences = sorted({" ".join(words) for words in map(str.split, entries) if 5 <= len(words) <= 40})
-    if len(sentences) < count:
-        raise SystemExit(
-            f"The files hold {len(sentences)} sentences of 5 to 40 words, not {count}: see --count."
-        )
-    return random.Random(0).sample(sentences, count)
-
-
-@torch.inference_mode()
-def mean_hidden_states(name: str, sentences: list[str]) -> Layers:
-    """For each layer, from the embeddings up, the mean over each sentence's tokens."""
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name).eval()
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+def mean_hidden_states(name: str, sentences: list[str]) -> tuple[Layers, NDArray[np.int64]]:
+    """For each layer, from the embeddings up, the mean over each sentence's tokens; and their numbers."""
+    model, layers = MODELS[name]
     # Sentences of like length share a batch, which saves most of the padding.
-    order, batches = np.argsort([len(sentence) for sentence in sentences], kind="stable"), []
-    for start in range(0, len(order), BATCH):
-        texts = [sentences[i] for i in order[start : start + BATCH]]
-        tokens = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
-        states = torch.stack(model(**tokens, output_hidden_states=True).hidden_states)
-        mask = tokens["attention_mask"].unsqueeze(-1)
-        batches.append((states * mask).sum(dim=2) / mask.sum(dim=1))
-    pooled = torch.cat(batches, dim=1).numpy()
-    return {str(depth): layer[np.argsort(order)] for depth, layer in enumerate(pooled)}
+    order = np.argsort([len(sentence) for sentence in sentences], kind="stable")
+    batches = in_batches([sentences[i] for i in order])
+    found, back = extract(from_pretrained(model, "texts", layers=layers), batches), np.argsort(order)
+    return {str(depth): rows[back] for depth, rows in enumerate(found.values())}, found.token_counts[back]
 
 
 def compare(bert: Layers, gpt2: Layers, title: str, preprocess: str | None) -> ra.Scores:
@@ -105,20 +70,27 @@ def main() -> None:
     parser.add_argument("texts", nargs="+", type=Path, help="UTF-8 text files")
     parser.add_argument("--count", type=int, default=2000, help="the number of sentences (2000)")
     parser.add_argument("--picture", type=Path, default=Path("layers.png"), help="the heatmaps (layers.png)")
-    parser.add_argument("--activations", type=Path, metavar="FOLDER", help="save the hidden states here")
+    parser.add_argument(
+        "--activations",
+        type=Path,
+        metavar="FOLDER",
+        help="save the hidden states, and distilgpt2's token counts",
+    )
     parser.add_argument(
         "--demo", type=Path, metavar="FOLDER", help="save the sample for `repalign demo` here"
     )
     arguments = parser.parse_args()
 
-    sentences, models = read_sentences(arguments.texts, arguments.count), {}
-    for label, name in MODELS.items():
-        with timed(f"Running {name} on {len(sentences)} sentences"):
-            models[label] = mean_hidden_states(name, sentences)
+    sentences, models = list(read_sentences(arguments.texts, arguments.count)), {}
+    for label in MODELS:
+        with timed(f"Running {label} on {len(sentences)} sentences"):
+            models[label], token_counts = mean_hidden_states(label, sentences)
         for folder, prepare in [(arguments.activations, np.asarray), (arguments.demo, demo_sample)]:
             if folder is not None:
                 folder.mkdir(parents=True, exist_ok=True)
                 np.savez(folder / label, **{depth: prepare(layer) for depth, layer in models[label].items()})
+    if arguments.activations is not None:
+        np.save(arguments.activations / "token_counts", token_counts)
 
     steps = {"Raw": None, "Standardised": "standardize"}
     grids = {

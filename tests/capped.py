@@ -1,4 +1,4 @@
-"""Running a script under a cap on its private memory, which files that it maps for reading do not count to."""
+"""Running a script under a cap on its private memory, which leaves out files mapped for reading."""
 
 import json
 import os

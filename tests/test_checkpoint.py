@@ -99,8 +99,8 @@ def test_warnings_and_problems_come_back_under_the_new_names(tmp_path):
 KILLED = """
 import os, signal, sys, numpy as np, repalign as ra
 from repalign._measures.planner import Planner
-run, calls = Planner.run, iter(range(4))
-Planner.run = lambda *given: run(*given) if next(calls, None) is not None else os.kill(os.getpid(), signal.SIGKILL)
+run, calls = Planner.run, iter([1, 2, 3, 4])
+Planner.run = lambda *given: run(*given) if next(calls, 0) else os.kill(os.getpid(), signal.SIGKILL)
 ra.pairwise(list(np.load("xs.npy")), None, "procrustes", checkpoint="kept")
 """
 
@@ -141,7 +141,7 @@ def test_a_full_disk_loses_nothing_that_was_saved(tmp_path, computed, monkeypatc
 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "write_bytes", filling)
-        with pytest.raises(OSError, match="checkpoint .*No space left.*saved so far are intact"):
+        with pytest.raises(OSError, match=r"checkpoint .*No space left.*saved so far are intact"):
             ra.pairwise(xs, checkpoint=tmp_path)
     assert len(list(tmp_path.iterdir())) == 3
     computed()

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from repalign._describe import Description, describe
 from repalign._errors import InputError, ReliabilityWarning, UndefinedError
-from repalign._io.activations import load
+from repalign._io.activations import Activations, load
 from repalign._io.record import Problem
 from repalign._measures.custom import custom_measure
 from repalign._measures.deconfounded import deconfounded_cka
@@ -69,6 +69,7 @@ from repalign._streaming.accumulator import Accumulator
 
 __all__ = [
     "Accumulator",
+    "Activations",
     "Description",
     "InputError",
     "Measure",

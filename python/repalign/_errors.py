@@ -42,7 +42,7 @@ def warn(message: str) -> None:
     warnings.warn(message, ReliabilityWarning, stacklevel=level)
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+def unknown_name(kind: str, name: str, known: Iterable[str], most: int = 100) -> str:
     import difflib
 
     choices = list(known)
@@ -50,7 +50,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     if nearest:
         return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
     return f"unknown {kind} {name!r}; " + (
-        f"choose from {', '.join(choices)}" if choices else "there are none"
+        f"choose from {first_few(choices, most=most)}" if choices else "there are none"
     )
 
 

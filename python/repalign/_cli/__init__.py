@@ -7,6 +7,7 @@ import click
 
 from repalign._cli.compare import compare_files
 from repalign._cli.demo import run_demo
+from repalign._cli.extract import extract_layers
 from repalign._cli.listing import list_measures
 from repalign._errors import InputError, ReliabilityWarning, UndefinedError
 from repalign._native import VERSION
@@ -31,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[compare_files, list_measures, run_demo],
+    commands=[extract_layers, compare_files, list_measures, run_demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(VERSION, prog_name="repalign")

@@ -9,7 +9,7 @@ import numpy as np
 from repalign._cli.outputs import Outputs, output_option, plot_option
 from repalign._errors import require
 from repalign._grid import Grid
-from repalign._io.activations import list_members, load
+from repalign._io.activations import Member, list_members, load
 from repalign._measures.registry import as_measures
 from repalign._pairwise import score_here
 from repalign._representation.collection import Entry
@@ -38,6 +38,11 @@ from repalign._spec import parse_spec
     help="center, standardize, unit_rows, drop_components:k=K or regress_out:file=PATH. Repeat for several.",
 )
 @click.option("--stacked", is_flag=True, help="Each array's first axis counts layers.")
+@click.option(
+    "--paired",
+    is_flag=True,
+    help="Rows go together although their samples differ, as images and captions do.",
+)
 @output_option
 @plot_option
 @click.option("--threads", type=click.IntRange(min=1), help="By default, every core.")
@@ -58,6 +63,7 @@ def compare_files(
     measures: Sequence[str],
     preprocess: Sequence[str],
     stacked: bool,
+    paired: bool,
     output: Path | None,
     plot: Path | None,
     threads: int | None,
@@ -77,8 +83,11 @@ def compare_files(
     """
     chosen, outputs = as_measures(measures), Outputs(output, plot)
     steps = as_steps([_read_step(text) for text in preprocess])
-    rows = _read_entries(a, steps, stacked=stacked)
-    columns = None if b is None else _read_entries(b, steps, stacked=stacked)
+    files = {path: list_members(path, stacked=stacked) for path in filter(None, [a, b])}
+    if not paired and any(measure.paired for measure in chosen.values()):
+        _require_same_samples(files)
+    rows = _read_entries(a, files[a], steps, stacked=stacked)
+    columns = None if b is None else _read_entries(b, files[b], steps, stacked=stacked)
     grid = Grid(rows, columns, chosen)
     if scheduler is None:
         scores = score_here(grid, threads, memory, checkpoint, progress)
@@ -100,8 +109,25 @@ def _read_step(text: str) -> str | Step:
     return regress_out(arrays[0])
 
 
-def _read_entries(path: Path, steps: tuple[Step, ...], *, stacked: bool) -> list[Entry]:
-    members, entries = list_members(path, stacked=stacked), []
+def _require_same_samples(files: dict[Path, list[Member]]) -> None:
+    sources = {
+        member.provenance.fingerprint: path / (member.model or "")
+        for path, members in files.items()
+        for member in members
+        if member.provenance is not None
+    }
+    require(
+        len(sources) < 2,
+        f"{' and '.join(map(str, list(sources.values())[:2]))} were extracted from different samples, or "
+        "from the same in another order; if their rows do go together, as images and their captions do, "
+        "add --paired",
+    )
+
+
+def _read_entries(
+    path: Path, members: list[Member], steps: tuple[Step, ...], *, stacked: bool
+) -> list[Entry]:
+    entries = []
     for member in members:
         name, array = str(path) if len(members) == 1 else f"{path}[{member.name!r}]", member.locate()
         if len(members) == 1 and len(array.shape) > 2 and not stacked:

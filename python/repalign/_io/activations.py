@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from repalign._errors import require
 from repalign._io.array_files import Layer, locate_npy, locate_npz, npz_names, safetensors_contents
 from repalign._io.files import reading
+from repalign._io.provenance import Provenance
 from repalign._representation.collection import require_distinct
 from repalign._representation.stored import BLOCK_BYTES, Archive, Stored
 
@@ -25,6 +27,7 @@ class Member:
     locate: Callable[[], Stored | NDArray[Any]]
     model: str | None = None
     """The file or subfolder that it comes from, where a folder holds several models."""
+    provenance: Provenance | None = None
 
     @property
     def name(self) -> str:
@@ -32,8 +35,32 @@ class Member:
 
 
 class Activations(Archive):
+    """Arrays by name, in order, as `load` and `repalign.torch.extract` give them.
+
+    The properties are None unless the arrays come from one extraction.
+    """
+
+    __module__ = "repalign"
+
     def __init__(self, members: list[Member]) -> None:
         self._members = {member.name: member for member in members}
+        first = members[0].provenance
+        self._provenance = first if all(member.provenance is first for member in members) else None
+
+    @property
+    def pool(self) -> str | None:
+        return None if self._provenance is None else self._provenance.pool
+
+    @property
+    def fingerprint(self) -> str | None:
+        """The same for the same samples in the same order."""
+        return None if self._provenance is None else self._provenance.fingerprint
+
+    @property
+    def token_counts(self) -> NDArray[np.int64] | None:
+        """For each sample, without its padding."""
+        counts = None if self._provenance is None else self._provenance.token_counts
+        return None if counts is None else np.array(counts, np.int64)
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         found = self.locate(name)
@@ -55,11 +82,11 @@ class Activations(Archive):
         return f"<activations {list(self)}>"
 
 
-def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Mapping[str, NDArray[Any]]:
+def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Activations:
     """The arrays in a .npy, .npz or .safetensors file, or in a folder of them, by name.
 
     An array is read when it is looked up, or when `pairwise` comes to it; .npy and .safetensors files are
-    mapped, not read. A .npz keeps its stored order;
+    mapped, not read. A .npz, and a file from `extract`, keep their stored order;
     otherwise the order is natural, with "layer2" before "layer10". In a folder, the arrays of a subfolder or
     of a file of several are named "file/array". Pickles are refused.
 
@@ -69,6 +96,12 @@ def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Mapping[str,
             Otherwise an array is one representation, whatever its number of axes.
     """
     return Activations(list_members(Path(path), stacked=stacked))
+
+
+def in_memory(arrays: Mapping[str, NDArray[Any]], provenance: Provenance) -> Activations:
+    return Activations(
+        [Member(name, partial(np.asarray, rows), None, provenance) for name, rows in arrays.items()]
+    )
 
 
 def list_members(path: Path, *, stacked: bool) -> list[Member]:
@@ -104,13 +137,15 @@ def _unstack(member: Member, path: Path, *, is_alone: bool) -> Iterator[Member]:
 
 def _list_folder(folder: Path) -> list[Member]:
     with reading(folder):
-        paths = sorted(folder.iterdir(), key=lambda path: _natural(path.name if path.is_dir() else path.stem))
+        paths = sorted(
+            folder.iterdir(), key=lambda path: natural_order(path.name if path.is_dir() else path.stem)
+        )
     members = []
     for path in paths:
         if path.name.startswith((".", "__MACOSX")):
             continue
         if path.is_dir():
-            members += [Member(inner.name, inner.locate, path.name) for inner in _list_folder(path)]
+            members += [replace(inner, layer=inner.name, model=path.name) for inner in _list_folder(path)]
         elif path.suffix.lower() in _LISTERS:
             found = _list_file(path)
             # A file of one array is that array, whatever the array is called inside it.
@@ -125,7 +160,7 @@ def _list_file(path: Path) -> list[Member]:
     return _LISTERS[path.suffix.lower()](path)
 
 
-def _natural(name: str) -> list[int | str]:
+def natural_order(name: str) -> list[int | str]:
     return [
         int(part) if place % 2 else part.casefold() for place, part in enumerate(re.split(r"([0-9]+)", name))
     ]
@@ -140,9 +175,11 @@ def _list_npz(path: Path) -> list[Member]:
 
 
 def _list_safetensors(path: Path) -> list[Member]:
-    tensors, _ = safetensors_contents(path)
-    # The writer sorts its tensors by type and name, so their stored order means nothing.
-    return [Member(name, tensors[name]) for name in sorted(tensors, key=_natural)]
+    tensors, metadata = safetensors_contents(path)
+    provenance = Provenance.from_metadata(metadata, path)
+    # The library's writer sorts its tensors by type and name, so their own order means nothing.
+    names = [*(provenance.layers if provenance else []), *sorted(tensors, key=natural_order)]
+    return [Member(name, tensors[name], None, provenance) for name in dict.fromkeys(names) if name in tensors]
 
 
 _LISTERS = {".npy": _list_npy, ".npz": _list_npz, ".safetensors": _list_safetensors}

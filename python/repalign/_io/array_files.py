@@ -15,8 +15,10 @@ from repalign._errors import require
 from repalign._io.files import reading
 from repalign._representation.stored import BLOCK_BYTES, Stored, spill
 
-_SAFETENSORS_TYPES = {
-    **{f"{kind}{bits}": f"<{kind.lower()}{bits // 8}" for kind in "FIU" for bits in (8, 16, 32, 64)},
+SAFETENSORS_TYPES = {
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
     "BOOL": "bool",
     "BF16": "bfloat16",
     "F8_E4M3": "float8_e4m3fn",
@@ -109,8 +111,8 @@ def safetensors_contents(path: Path) -> tuple[dict[str, Callable[[], Stored]], d
 def _locate_tensor(path: Path, name: str, entry: dict[str, Any], start: int) -> Stored:
     import ml_dtypes  # noqa: F401 - teaches NumPy the names of its types
 
-    require(entry["dtype"] in _SAFETENSORS_TYPES, f"cannot read {path / name}: its type is {entry['dtype']}")
-    dtype = np.dtype(_SAFETENSORS_TYPES[entry["dtype"]])
+    require(entry["dtype"] in SAFETENSORS_TYPES, f"cannot read {path / name}: its type is {entry['dtype']}")
+    dtype = np.dtype(SAFETENSORS_TYPES[entry["dtype"]])
     return _Mapped(tuple(entry["shape"]), dtype, path.absolute(), start + entry["data_offsets"][0])
 
 

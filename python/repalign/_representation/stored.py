@@ -79,11 +79,15 @@ def read_rows(stored: Stored, name: str, block_bytes: int, *, spills: bool) -> N
     return whole
 
 
-def spill(blocks: Iterable[bytes | memoryview], name: str) -> NDArray[np.uint8]:
-    """The bytes, mapped from a file that vanishes with them."""
+def scratch_folder() -> Path:
     # /tmp is often held in memory.
     is_default = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
-    folder = Path("/var/tmp" if is_default else tempfile.gettempdir())
+    return Path("/var/tmp" if is_default else tempfile.gettempdir())
+
+
+def spill(blocks: Iterable[bytes | memoryview], name: str) -> NDArray[np.uint8]:
+    """The bytes, mapped from a file that vanishes with them."""
+    folder = scratch_folder()
     with tempfile.TemporaryFile(dir=folder, buffering=0) as file:
         for block in blocks:
             try:

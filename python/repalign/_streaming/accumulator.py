@@ -175,11 +175,8 @@ class Accumulator:
         )
 
     def _new_tallies(self, members: list[_Member], context: Context) -> dict[tuple[str, ...], Tally]:
-        rows, columns = ([i for i, m in enumerate(members) if m.is_column == side] for side in (False, True))
-        pairs = [
-            *((i, i) for i in rows + columns),
-            *(product(rows, columns) if columns else combinations(rows, 2)),
-        ]
+        columns = sum(member.is_column for member in members)
+        pairs = grid_pairs(len(members) - columns, columns)
         tallies: dict[tuple[str, ...], Tally] = {
             (key,): MinibatchTally(pairs, needs.batch)
             for key, measure in self._measures.items()
@@ -208,6 +205,16 @@ class Accumulator:
         return np.zeros(rows.shape, np.float32) if position in self._faults else np.array(rows)
 
 
+def grid_pairs(rows: int, columns: int) -> list[tuple[int, int]]:
+    """Each input with itself, and then the pairs. With no columns, the rows are compared with each other."""
+    pairs = product(range(rows), range(rows, rows + columns)) if columns else combinations(range(rows), 2)
+    return [*((i, i) for i in range(rows + columns)), *pairs]
+
+
+def is_minibatch(measure: Measure) -> bool:
+    return isinstance(measure._definition.needs, MinibatchCosine)
+
+
 def moment_bytes(widths: list[int], pairs: Iterable[tuple[int, int]]) -> int:
     """The products so far and those of a batch, the batch itself, and a decomposition."""
     return (
@@ -223,7 +230,7 @@ def refusal(measure: Measure, steps: tuple[Step, ...]) -> str | None:
         if not isinstance(step, Center | Standardize):
             return f"{step} cannot be accumulated: only center and standardize can"
     needs = measure._definition.all_needs
-    if isinstance(measure._definition.needs, MinibatchCosine):
+    if is_minibatch(measure):
         return f"{measure} takes no preprocessing" if steps else None
     if not _follows_from_moments(measure):
         able = ", ".join(name for name, own in catalog().items() if _follows_from_moments(own))

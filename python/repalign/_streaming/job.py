@@ -56,7 +56,7 @@ def scale_fault(moments: Moments, position: int) -> str | None:
 
 @dataclass(frozen=True)
 class _Features:
-    """`norm`·(X̃·`mixing` + `offsets`), where the bracket has unit norm. A vector mixes as a diagonal does."""
+    """`norm`·(X̃·`mixing` + `offsets`), the bracket at unit norm. A vector mixes as a diagonal does."""
 
     mixing: Vector
     offsets: Vector

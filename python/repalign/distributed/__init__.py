@@ -9,13 +9,12 @@ from repalign._io.activations import load
 from repalign._measures.registry import MeasureLike
 from repalign._pairwise import grid_of
 from repalign._representation.steps import Preprocess
-from repalign._representation.stored import Archive
 from repalign._scores import Scores
 
 require_extra("distributed", "dask", "repalign.distributed")
 
-from repalign.distributed._blocks import score_on_cluster  # noqa: E402
-from repalign.distributed._chunks import has_dask_arrays, score_by_chunks  # noqa: E402
+from repalign.distributed._blocks import score_on_cluster
+from repalign.distributed._chunks import has_dask_arrays, score_by_chunks
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -80,5 +79,4 @@ def _is_path(value: object) -> bool:
 def _found(path: str | os.PathLike[str]) -> Any:
     """A file of one array is that array."""
     arrays = load(path)
-    assert isinstance(arrays, Archive)
     return arrays.locate(*arrays) if len(arrays) == 1 else arrays

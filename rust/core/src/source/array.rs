@@ -3,8 +3,7 @@
 use std::ops::Deref;
 
 use bytemuck::Pod;
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
+use half::bf16;
 
 use super::{Blocks, Source};
 use crate::linalg::Matrix;
@@ -120,17 +119,16 @@ impl Array {
             }
         }
     }
+}
 
-    /// `half` converts a slice with one instruction for several values, but only a packed, aligned one.
-    fn widen_halves(&self, tile: &Tile, out: &mut [f64]) {
-        let aligned = (self.memory.bytes().as_ptr().addr() + self.origin).is_multiple_of(2);
-        if self.strides.1 != 2 || self.strides.0 % 2 != 0 || !aligned {
-            return self.widen(tile, out, f16::to_f64);
-        }
-        for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
-            bytemuck::cast_slice::<u8, f16>(self.row_bytes(row, tile, 2)).convert_to_f64_slice(out);
-        }
-    }
+/// Without the branches that keep `half`'s conversion scalar.
+#[inline(always)]
+fn widen_half(bits: u16) -> f64 {
+    const LEAST_NORMAL: f32 = 1.0 / 16_384.0;
+    let (size, sign) = (u32::from(bits & 0x7fff), u32::from(bits & 0x8000) << 16);
+    let rebiased = |by: u32| f32::from_bits((size << 13) + (by << 23));
+    let finite = if size < 0x400 { rebiased(113) - LEAST_NORMAL } else { rebiased(112) };
+    f32::from_bits(if size < 0x7c00 { finite } else { rebiased(224) }.to_bits() | sign).into()
 }
 
 impl Blocks for Array {
@@ -140,7 +138,7 @@ impl Blocks for Array {
 
     fn fill(&self, tile: &Tile, out: &mut [f64]) {
         match self.dtype {
-            Dtype::Float16 => self.widen_halves(tile, out),
+            Dtype::Float16 => self.widen(tile, out, widen_half),
             Dtype::Bfloat16 => self.widen(tile, out, |value: bf16| value.to_f32().into()),
             Dtype::Float32 => self.widen::<f32>(tile, out, f64::from),
             Dtype::Float64 => self.widen::<f64>(tile, out, f64::from),
@@ -152,6 +150,22 @@ impl Blocks for Array {
             Dtype::Uint16 => self.widen::<u16>(tile, out, f64::from),
             Dtype::Uint32 => self.widen::<u32>(tile, out, f64::from),
             Dtype::Uint64 => self.widen(tile, out, |value: u64| value as f64),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_float16_widens_exactly() {
+        for bits in 0..=u16::MAX {
+            let (found, expected) = (widen_half(bits), half::f16::from_bits(bits).to_f64());
+            assert!(
+                found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan()),
+                "{bits:x}"
+            );
         }
     }
 }

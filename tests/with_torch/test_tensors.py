@@ -1,15 +1,13 @@
 """PyTorch tensors as inputs."""
 
 import pytest
+import torch
+from tiny_models import DEVICES
 
 import reference
 import repalign as ra
 from repalign.compat.resi import ALL_MEASURES
 from support import layers, near
-
-torch = pytest.importorskip("torch")
-
-DEVICES = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,0 +1,95 @@
+"""How activations were made, and writing them with it to a .safetensors file as they come."""
+
+import json
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import IO, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign import _native
+from repalign._errors import InputError, require
+from repalign._io.array_files import SAFETENSORS_TYPES
+from repalign._io.files import replacing
+
+_KEY, _FORMAT, _VERSION = "repalign", "repalign-activations", 1
+
+
+@dataclass(frozen=True)
+class Provenance:
+    layers: list[str]
+    pool: str
+    fingerprint: str
+    """The kind of the samples, and a digest of them in order."""
+    model: str | None = None
+    token_counts: list[int] | None = None
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], path: Path) -> Self | None:
+        if _KEY not in metadata:
+            return None
+        try:
+            saved = json.loads(metadata[_KEY])
+            is_known = (saved["format"], saved["format_version"]) == (_FORMAT, _VERSION)
+            require(
+                is_known,
+                f"cannot read {path}: its format is not version {_VERSION}; a later repalign wrote it",
+            )
+            return cls(*(saved[name] for name in cls.__dataclass_fields__))
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"cannot read {path}: its record of layers and samples is damaged") from error
+
+    def to_metadata(self) -> dict[str, str]:
+        header = {"format": _FORMAT, "format_version": _VERSION, "repalign_version": _native.VERSION}
+        return {_KEY: json.dumps(header | asdict(self))}
+
+
+class Spool:
+    """Batches of several layers' rows, on disk. A safetensors header needs their number, so it comes last;
+    and the library's writer would want them all in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - closed by __exit__
+        self._spans: dict[str, list[tuple[int, int]]] = {}
+        self._blanks: dict[str, NDArray[Any]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+
+    def add(self, batch: Mapping[str, NDArray[Any]]) -> None:
+        for name, rows in batch.items():
+            blank = self._blanks.setdefault(name, rows[:0].copy())
+            self._spans.setdefault(name, []).append((self._file.tell(), rows.size * blank.itemsize))
+            self._file.write(np.ascontiguousarray(rows, blank.dtype).view(np.uint8).data)
+
+    def save(self, path: Path, provenance: Provenance) -> None:
+        codes = {name: code for code, name in SAFETENSORS_TYPES.items()}
+        # Wider types first, so that every tensor is aligned.
+        names = sorted(self._blanks, key=lambda name: -self._blanks[name].itemsize)
+        header: dict[str, object] = {"__metadata__": provenance.to_metadata()}
+        end = 0
+        for name in names:
+            blank, size = self._blanks[name], sum(size for _, size in self._spans[name])
+            shape = [size // (blank.itemsize * blank.shape[1]), blank.shape[1]]
+            header[name] = {
+                "dtype": codes[str(blank.dtype)],
+                "shape": shape,
+                "data_offsets": [end, end + size],
+            }
+            end += size
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        with replacing(path) as draft, draft.open("wb") as file:
+            file.write(len(text).to_bytes(8, "little") + text)
+            self._copy((span for name in names for span in self._spans[name]), file)
+
+    def _copy(self, spans: Iterable[tuple[int, int]], file: IO[bytes]) -> None:
+        for start, size in spans:
+            self._file.seek(start)
+            file.write(self._file.read(size))

@@ -1,0 +1,26 @@
+"""Whether one model can use another's features, on arrays. For networks, see `repalign.torch.stitch`."""
+
+from repalign.stitching._bounds import AlignmentBounds, alignment_bounds
+from repalign.stitching._maps import Stitch, TaskStitch, fit, fit_to_task, held_out_residual
+from repalign.stitching._task import (
+    SpectralAlignment,
+    cumulative_power,
+    kare,
+    kernel_target_alignment,
+    spectral_alignment,
+)
+
+__all__ = [
+    "AlignmentBounds",
+    "SpectralAlignment",
+    "Stitch",
+    "TaskStitch",
+    "alignment_bounds",
+    "cumulative_power",
+    "fit",
+    "fit_to_task",
+    "held_out_residual",
+    "kare",
+    "kernel_target_alignment",
+    "spectral_alignment",
+]

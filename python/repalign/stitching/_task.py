@@ -1,0 +1,124 @@
+"""How well a representation suits a task, from the spectrum of its kernel K = XXᵀ."""
+
+import math
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from repalign._errors import UndefinedError, require
+from repalign._representation.columns import Vector, safe_norm
+from repalign._representation.features import RTOL
+from repalign.stitching._inputs import paired_matrices
+
+Kernel: TypeAlias = Literal["linear", "precomputed"]
+
+
+class SpectralAlignment(NamedTuple):
+    """An alignment as `left`ᵀ·`overlaps`·`right`."""
+
+    left: Vector
+    """The eigenvalues of the first kernel, largest first, at unit norm."""
+    overlaps: Vector
+    """The squared inner products between the two kernels' eigenvectors."""
+    right: Vector
+
+    @property
+    def value(self) -> float:
+        return float(self.left @ self.overlaps @ self.right)
+
+
+def spectral_alignment(
+    x: ArrayLike, y: ArrayLike, *, center: bool = True, kernel: Kernel = "linear"
+) -> SpectralAlignment:
+    """The alignment of two kernels, taken apart by their eigenvectors. Centred, its value is the CKA."""
+    left, right = paired_matrices(x=x, y=y)
+    return _aligned(_spectrum(left, "x", center, kernel), _spectrum(right, "y", center, kernel))
+
+
+def kernel_target_alignment(
+    x: ArrayLike, targets: ArrayLike, *, center: bool = False, kernel: Kernel = "linear"
+) -> float:
+    """yᵀKy/(‖K‖·‖y‖²), and for several columns of targets the cosine between K and YYᵀ.
+
+    Args:
+        x: Features, or with `kernel="precomputed"` their Gram matrix.
+        targets: Numbers, such as ±1 or one-hot rows. The numbers of classes would be read as quantities.
+        center: Whether to centre the kernel and the targets first.
+        kernel: "linear" or "precomputed".
+    """
+    left, right = paired_matrices(x=x, targets=targets)
+    return _aligned(_spectrum(left, "x", center, kernel), _spectrum(right, "targets", center, "linear")).value
+
+
+def cumulative_power(
+    x: ArrayLike, targets: ArrayLike, *, center: bool = False, kernel: Kernel = "linear"
+) -> Vector:
+    """The share of the targets' squared norm in the top 1, 2, … eigenvectors of K, up to its rank.
+
+    The arguments are as for `kernel_target_alignment`.
+    """
+    left, right = paired_matrices(x=x, targets=targets)
+    wanted = _require_values(_centred(right, center), "targets")
+    loadings = _spectrum(left, "x", center, kernel)[1].T @ (wanted / safe_norm(wanted))
+    shares: Vector = np.square(loadings).sum(axis=1).cumsum()
+    return shares
+
+
+def kare(
+    x: ArrayLike, targets: ArrayLike, ridge: float, *, center: bool = False, kernel: Kernel = "linear"
+) -> float:
+    """The kernel alignment risk estimator of Jacot et al. 2020: ridge regression's risk on new rows.
+
+    (yᵀ(K/n + ridge)⁻²y/n)/(tr(K/n + ridge)⁻¹/n)², which equals generalised cross-validation. The other
+    arguments are as for `kernel_target_alignment`.
+    """
+    require(0 < ridge < math.inf, f"ridge must be a finite number above 0, not {ridge}")
+    left, right = paired_matrices(x=x, targets=targets)
+    (values, vectors), wanted, rows = _spectrum(left, "x", center, kernel), _centred(right, center), len(left)
+    unfitted, loadings = ridge / (values**2 / rows + ridge), vectors.T @ wanted
+    outside = wanted - vectors @ loadings if len(values) < rows else 0 * wanted
+    misses = np.vstack([outside, unfitted[:, None] * loadings])
+    return float(rows * (safe_norm(misses) / (unfitted.sum() + (rows - len(values)))) ** 2)
+
+
+def _aligned(first: tuple[Vector, Vector], second: tuple[Vector, Vector]) -> SpectralAlignment:
+    left, right = (np.square(values / values[0]) for values, _ in (first, second))
+    return SpectralAlignment(
+        left / safe_norm(left), np.square(first[1].T @ second[1]), right / safe_norm(right)
+    )
+
+
+def _spectrum(matrix: NDArray[Any], name: str, center: bool, kernel: Kernel) -> tuple[Vector, Vector]:
+    """The roots of the kernel's eigenvalues, cut at its rank, and its eigenvectors."""
+    require(kernel in ("linear", "precomputed"), f"kernel must be linear or precomputed, not {kernel!r}")
+    rows = _require_values(_centred(matrix, center), name)
+    if kernel == "linear":
+        vectors, values, _ = np.linalg.svd(rows, full_matrices=False)
+    else:
+        require(rows.shape[0] == rows.shape[1], f"{name} has shape {rows.shape}, but a Gram matrix is square")
+        rows = _require_values(_centred(rows.T, center), name)
+        squares, vectors = np.linalg.eigh(rows)
+        fault = max(np.abs(rows - rows.T).max(), -squares[0])
+        require(
+            fault <= 1e-4 * squares[-1],
+            f"{name} is not symmetric and positive semidefinite, so it is no Gram matrix",
+        )
+        values, vectors = np.sqrt(squares.clip(0))[::-1], vectors[:, ::-1]
+    is_kept = values > RTOL * values[0]
+    return values[is_kept], vectors[:, is_kept]
+
+
+def _centred(matrix: NDArray[Any], center: bool) -> Vector:
+    rows = matrix.astype(np.float64)
+    if center:
+        # Measured from the first row, a constant column comes out exactly zero.
+        rows -= rows[0].copy()
+        rows -= rows.mean(axis=0)
+    return rows
+
+
+def _require_values(rows: Vector, name: str) -> Vector:
+    if not rows.any():
+        raise UndefinedError(f"{name} is all zeros, or constant and centred, so it has no alignment")
+    return rows

@@ -1,0 +1,29 @@
+"""From PyTorch models to scores and stitches, and measures as losses. It needs the `torch` extra."""
+
+from repalign._errors import require_extra
+
+require_extra("torch", "torch", "repalign.torch")
+
+from repalign.torch._comparison import compare_models
+from repalign.torch._extraction import Extractor, extract
+from repalign.torch._losses import cka, gulp, procrustes
+from repalign.torch._pretrained import from_pretrained
+from repalign.torch._stitched import StitchedModel, stitch
+from repalign.torch._stitching_grid import StitchingReport, compare_by_stitching
+from repalign.torch._task import Performance, evaluate
+
+__all__ = [
+    "Extractor",
+    "Performance",
+    "StitchedModel",
+    "StitchingReport",
+    "cka",
+    "compare_by_stitching",
+    "compare_models",
+    "evaluate",
+    "extract",
+    "from_pretrained",
+    "gulp",
+    "procrustes",
+    "stitch",
+]

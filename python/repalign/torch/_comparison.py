@@ -1,0 +1,113 @@
+"""From two models to scores."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+from torch import nn
+
+from repalign._io.activations import load
+from repalign._io.provenance import Spool
+from repalign._measures.measure_type import Measure
+from repalign._measures.registry import MeasureLike, as_measures
+from repalign._memory import budget_for
+from repalign._pairwise import pairwise
+from repalign._representation.inputs import Step
+from repalign._representation.steps import Preprocess, as_steps
+from repalign._representation.stored import scratch_folder
+from repalign._scores import Scores
+from repalign._streaming.accumulator import Accumulator, grid_pairs, is_minibatch, moment_bytes, refusal
+from repalign.torch._calls import Prepare
+from repalign.torch._extraction import Extractor, Reading, as_extractor, with_progress
+from repalign.torch._layers import Layers
+
+Rows: TypeAlias = list[dict[str, NDArray[Any]]]
+"""One batch's, for each model."""
+
+
+def compare_models(
+    a: nn.Module | Extractor,
+    b: nn.Module | Extractor | None,
+    batches: Iterable[Any],
+    measures: MeasureLike | Iterable[MeasureLike] = "cka",
+    *,
+    layers: Layers = None,
+    pool: str | None = None,
+    prepare: Prepare | None = None,
+    preprocess: Preprocess = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> Scores:
+    """Score each layer of `a` against each layer of `b`. The batches are read once, and both models see each.
+
+    The scores are those of `pairwise` on all the rows. Where an Accumulator takes every measure, and its
+    moments are smaller than the rows, no rows are kept. Otherwise they go to a temporary file.
+
+    Args:
+        a: A module, or an Extractor to give it layers, pooling or preparation of its own.
+        b: Likewise. With None, `a` is compared with itself.
+        batches: As for `extract`.
+        measures: As for `pairwise`.
+        layers: As for `extract`, for both models.
+        pool: Likewise.
+        prepare: Likewise.
+        preprocess: As for `pairwise`.
+        memory: As for `pairwise`, beyond what the models take.
+        progress: Whether to show a bar.
+    """
+    chosen, steps, budget = list(as_measures(measures).values()), as_steps(preprocess), budget_for(memory)
+    models = [a] if b is None else [a, b]
+    readings = [Reading(as_extractor(model, layers=layers, pool=pool, prepare=prepare)) for model in models]
+    stream = (
+        [own.rows(batch) for own in readings] for batch in with_progress(batches, progress, "comparing")
+    )
+    start, streams = _look_ahead(stream, chosen, steps, budget)
+    if streams:
+        running = Accumulator(chosen, preprocess=steps, memory=memory)
+        for rows in chain(_drained(start), stream):
+            running.update(*rows)
+        for reading in readings:
+            reading.finish()
+        return running.result()
+    with ExitStack() as stack:
+        folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(dir=scratch_folder(), ignore_cleanup_errors=True))
+        )
+        spools = [stack.enter_context(Spool(folder)) for _ in readings]
+        for rows in chain(_drained(start), stream):
+            for spool, own in zip(spools, rows, strict=True):
+                spool.add(own)
+        paths = [folder / f"{place}.safetensors" for place in range(len(readings))]
+        for spool, path, reading in zip(spools, paths, readings, strict=True):
+            spool.save(path, reading.finish())
+        xs, ys = load(paths[0]), None if b is None else load(paths[1])
+        return pairwise(xs, ys, chosen, preprocess=steps, memory=memory, progress=progress)
+
+
+def _look_ahead(
+    stream: Iterator[Rows], measures: list[Measure], steps: tuple[Step, ...], budget: int
+) -> tuple[list[Rows], bool]:
+    """Takes batches until it is clear whether to accumulate."""
+    if any(map(is_minibatch, measures)):
+        return [], True
+    if any(refusal(measure, steps) for measure in measures):
+        return [], False
+    taken, size = [], 0
+    for rows in stream:
+        taken.append(rows)
+        arrays = [array for own in rows for array in own.values()]
+        size += sum(array.nbytes for array in arrays)
+        pairs = grid_pairs(len(rows[0]), len(arrays) - len(rows[0]))
+        needed = moment_bytes([array.shape[1] for array in arrays], pairs)
+        if needed > budget / 1.5 or size > needed / 2:
+            return taken, needed <= budget / 1.5
+    return taken, False
+
+
+def _drained(batches: list[Rows]) -> Iterator[Rows]:
+    while batches:
+        yield batches.pop(0)

@@ -1,0 +1,154 @@
+"""Measures that can be differentiated, for distillation and regularisation.
+
+Gradients through singular vectors are infinite where singular values repeat, as the zeros of a rank-deficient
+batch do. So bases are found without gradient, and only values and Cholesky factors are differentiated.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from repalign._errors import InputError, require, warn
+from repalign._measures.registry import measure
+from repalign._representation.features import RTOL
+
+
+class _NoValueError(Exception):
+    """Why a batch has no score."""
+
+
+def cka(
+    x: Tensor, y: Tensor, *, kernel: str = "linear", bandwidth: float = 1.0, debiased: bool = False
+) -> Tensor:
+    """`repalign.cka`, with a "linear" or an "rbf" kernel. It is a similarity: minimise 1 − cka.
+
+    A batch on which it has no value, such as a constant one, gives 0 with no gradient, and a warning.
+    """
+    require(kernel in ("linear", "rbf"), f"cka: kernel must be linear or rbf, not {kernel!r}")
+    least = measure("cka", kernel=kernel, bandwidth=bandwidth, debiased=debiased)._definition.min_rows
+    formula = partial(_cka, bandwidth=bandwidth if kernel == "rbf" else None, debiased=debiased)
+    return _scored("cka", formula, x, y, least, in_double=False)
+
+
+def procrustes(x: Tensor, y: Tensor) -> Tensor:
+    """`repalign.procrustes`. It is a distance, whose gradient is taken as zero where it is zero.
+
+    A constant batch gives 0 with no gradient, and a warning.
+    """
+    return _scored("procrustes", _procrustes, x, y, 2, in_double=True)
+
+
+def gulp(x: Tensor, y: Tensor, *, lam: float = 0.01, squared: bool = False) -> Tensor:
+    """`repalign.gulp`. It is a distance, whose gradient is taken as zero where it is zero.
+
+    A constant batch gives 0 with no gradient, and a warning.
+    """
+    measure("gulp", lam=lam, squared=squared)
+    return _scored("gulp", partial(_gulp, lam=lam, squared=squared), x, y, 2, in_double=True)
+
+
+def _scored(
+    name: str,
+    formula: Callable[[Tensor, Tensor], Tensor],
+    x: Tensor,
+    y: Tensor,
+    least: int,
+    *,
+    in_double: bool,
+) -> Tensor:
+    for side, value in [("x", x), ("y", y)]:
+        if not isinstance(value, Tensor) or value.ndim == 0 or value.numel() == 0 or value.is_complex():
+            raise InputError(f"{name}: {side} must be a real tensor with a row for each sample")
+        require(bool(value.isfinite().all()), f"{name}: {side} has an entry that is not finite")
+    require(
+        len(x) == len(y),
+        f"x has shape {tuple(x.shape)} and y has {tuple(y.shape)}, but they need the same rows",
+    )
+    require(len(x) >= least, f"{name} needs at least {least} rows, but the batch has {len(x)}")
+    result = torch.promote_types(torch.promote_types(x.dtype, y.dtype), torch.float32)
+    # Apple's GPUs have no float64.
+    working = torch.float64 if in_double and x.device.type != "mps" else result
+    with torch.autocast(x.device.type, enabled=False):
+        x, y = (side.reshape(len(side), -1).to(working) for side in (x, y))
+        try:
+            return formula(_normalised(x, "x"), _normalised(y, "y")).to(result)
+        except _NoValueError as reason:
+            warn(f"{name} has no value on this batch, and gives 0 with no gradient: {reason}")
+            return ((0 * x).sum() + (0 * y).sum()).to(result)
+
+
+def _normalised(rows: Tensor, name: str) -> Tensor:
+    """Centred, at unit norm. The first row and the peak cancel out, so they need no gradient."""
+    rows = rows - rows[0].detach()
+    if not (peak := rows.detach().abs().max()):
+        raise _NoValueError(f"{name} is constant")
+    rows = rows / peak
+    rows = rows - rows.mean(dim=0)
+    return rows / rows.square().sum().sqrt()
+
+
+def _root(squared: Tensor) -> Tensor:
+    is_positive = squared > 0
+    return squared.where(is_positive, 1).sqrt().where(is_positive, 0)
+
+
+def _cka(x: Tensor, y: Tensor, *, bandwidth: float | None, debiased: bool) -> Tensor:
+    if bandwidth is None and not debiased and len(x) > max(x.shape[1], y.shape[1]):
+        cross, *own = ((a.T @ b).square().sum() for a, b in [(x, y), (x, x), (y, y)])
+    else:
+        k, m = (_centred_kernel(side, bandwidth, debiased) for side in (x, y))
+        cross, *own = ((a * b).sum() for a, b in [(k, m), (k, k), (m, m)])
+    return cross / own[0].sqrt() / own[1].sqrt()
+
+
+def _centred_kernel(rows: Tensor, bandwidth: float | None, debiased: bool) -> Tensor:
+    kernel, count, rounding = rows @ rows.T, len(rows), 30 * torch.finfo(rows.dtype).eps
+    if bandwidth is not None:
+        squared = (kernel.diagonal() + kernel.diagonal()[:, None] - 2 * kernel).clamp(min=0)
+        pairs = squared[torch.ones_like(squared, dtype=torch.bool).triu(1)]
+        # `median` gives the lower of two middle values.
+        median = (pairs.median() - (-pairs).median()) / 2
+        if median <= rounding / count:
+            raise _NoValueError("most pairs of rows are duplicates, so RBF has no scale")
+        kernel = torch.expm1(-squared / (2 * bandwidth**2 * median))
+    if debiased:
+        off = 1 - torch.eye(count, dtype=rows.dtype, device=rows.device)
+        sums = (kernel * off).sum(dim=0) / (count - 2)
+        centred = (kernel - sums - sums[:, None] + sums.sum() / (count - 1)) * off
+    else:
+        means = kernel.mean(dim=0)
+        centred = kernel - means - means[:, None] + means.mean()
+    if centred.norm() <= rounding * kernel.norm():
+        raise _NoValueError("the HSIC of one side with itself is zero")
+    return centred
+
+
+def _narrowed(rows: Tensor) -> Tensor:
+    """Rotated to have no more columns than rows. A change outside their span has no effect at first order."""
+    return rows if rows.shape[1] <= len(rows) else rows @ torch.linalg.qr(rows.detach().T).Q
+
+
+def _procrustes(x: Tensor, y: Tensor) -> Tensor:
+    return _root(2 - 2 * torch.linalg.svdvals(_narrowed(x).T @ _narrowed(y)).sum())
+
+
+def _whitened(rows: Tensor, lam: float) -> Tensor:
+    """Z with ZZᵀ = X(XᵀX + lam)⁻¹Xᵀ."""
+    if lam < 1e-4:
+        _, values, right = torch.linalg.svd(rows.detach(), full_matrices=False)
+        kept = values >= RTOL * values[0]
+        rows, ridge = rows @ (right[kept].T / values[kept]), lam / values[kept] ** 2
+    else:
+        rows = _narrowed(rows)
+        ridge = rows.new_full(rows.shape[1:], lam)
+    factor = torch.linalg.cholesky(rows.T @ rows + ridge.diag())
+    return torch.linalg.solve_triangular(factor.T, rows, upper=True, left=False)
+
+
+def _gulp(x: Tensor, y: Tensor, *, lam: float, squared: bool) -> Tensor:
+    x, y = _whitened(x, lam), _whitened(y, lam)
+    cross, *own = ((a.T @ b).square().sum() for a, b in [(x, y), (x, x), (y, y)])
+    distance = own[0] + own[1] - 2 * cross
+    return distance.clamp(min=0) if squared else _root(distance)

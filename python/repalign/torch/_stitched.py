@@ -1,0 +1,125 @@
+"""The front of one model, joined to the back of another."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from torch import nn
+
+from repalign._errors import first_few, require
+from repalign.stitching._solver import Kind, Solver
+from repalign.torch import _seams
+from repalign.torch._calls import each_batch
+from repalign.torch._extraction import Extractor, Tap, as_extractor
+from repalign.torch._layers import Layer
+from repalign.torch._seams import Seam
+from repalign.torch._task import Loss
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How seams are made."""
+
+    solver: Solver
+    epochs: int
+    learning_rate: float
+    loss: Loss | None
+
+    def __post_init__(self) -> None:
+        require(
+            isinstance(self.epochs, int) and self.epochs >= 0,
+            f"epochs must be a whole number, not {self.epochs!r}",
+        )
+        require(0 < self.learning_rate < math.inf, f"learning_rate must be above 0, not {self.learning_rate}")
+        is_free = self.solver.kind != "orthogonal" and self.solver.rank is None
+        require(is_free or not self.epochs, "training would keep a map neither orthogonal nor of low rank")
+
+    def seams(
+        self, front: Tap, back: Tap, pairs: list[tuple[Layer, Layer]], batches: Iterable[Any]
+    ) -> list[Seam]:
+        seams = _seams.match(front, back, pairs, batches, self.solver)
+        _seams.train(front, back, seams, batches, self.loss, self.epochs, self.learning_rate)
+        return seams
+
+
+class StitchedModel(nn.Module):
+    """What `stitch` gives. Call it as you would the two models. Its only parameters are those of the map
+    between them, which it does not copy and never changes."""
+
+    __module__ = "repalign.torch"
+
+    def __init__(self, front: Tap, back: Tap, seam: Seam) -> None:
+        super().__init__()
+        self._front, self._back, self.seam = front, back, seam
+
+    @property
+    def back(self) -> nn.Module:
+        return self._back.model
+
+    @property
+    def residual(self) -> float:
+        """The mean squared error of a position under direct matching, before any training."""
+        return self.seam.residual
+
+    def forward(self, *inputs: Any, **named: Any) -> Any:
+        require(not (inputs and named), "give a stitched model all its inputs by position, or all by name")
+        return self.on_batch(named or (inputs[0] if len(inputs) == 1 else inputs))
+
+    def on_batch(self, batch: Any) -> Any:
+        """The output for a batch like those that it was fitted on."""
+        given = _seams.outputs(self._front, self._front.call(batch))
+        return _seams.run_back(self._back, self._back.call(batch), self.seam, given[self.seam.front.name])
+
+
+def repeatable(batches: Any, name: str) -> tuple[Iterable[Any], Any]:
+    """Batches that can be read many times, and the first."""
+    listed = list(batches) if isinstance(batches, Iterator) else each_batch(batches)
+    first = next(iter(listed), None)
+    require(first is not None, f"{name} is empty; a generator is empty once it has been read")
+    return listed, first
+
+
+def stitch(
+    front: nn.Module | Extractor,
+    back: nn.Module | Extractor,
+    front_layer: str,
+    back_layer: str,
+    batches: Iterable[Any],
+    *,
+    kind: Kind = "affine",
+    rank: int | None = None,
+    ridge: float = 0.0,
+    epochs: int = 0,
+    learning_rate: float = 1e-3,
+    loss: Loss | None = None,
+) -> StitchedModel:
+    """The model that runs `front` up to `front_layer`, maps that to `back_layer`, and runs `back` from there.
+
+    The map acts on each token or position alone, so the layers may differ in width. Grids of different sizes
+    are resized, and a layer without positions meets the other's mean. It is fitted by least squares, and then
+    trained on the task if `epochs` asks for that. Both models stay frozen.
+
+    Args:
+        front: A module, or an Extractor for its `prepare`.
+        back: Likewise.
+        front_layer: A name, where no skip connection passes by.
+        back_layer: Likewise.
+        batches: As for `extract`; for training, as for `evaluate`.
+        kind: As for `repalign.stitching.fit`.
+        rank: Likewise.
+        ridge: Likewise.
+        epochs: Passes of Adam over the batches.
+        learning_rate: Adam's.
+        loss: As for `evaluate`.
+    """
+    recipe, taps = Recipe(Solver(kind, rank, ridge), epochs, learning_rate, loss), []
+    extractors = as_extractor(front, layers=front_layer), as_extractor(back, layers=back_layer)
+    batches, first = repeatable(batches, "batches")
+    for extractor, role in zip(extractors, ("the front model", "the back model"), strict=True):
+        taps.append(Tap(extractor, first))
+        names = [layer.name for layer in taps[-1].layers]
+        require(len(names) == 1, f"name one layer of {role}, not {len(names)}: {first_few(names)}")
+        _seams.require_cuts(taps[-1], role)
+    [seam] = recipe.seams(taps[0], taps[1], [(taps[0].layers[0], taps[1].layers[0])], batches)
+    return StitchedModel(taps[0], taps[1], seam)

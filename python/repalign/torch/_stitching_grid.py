@@ -1,0 +1,130 @@
+"""Stitching two models at many layers, both ways, beside the controls that make it mean something."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from repalign import _native
+from repalign._io.record import Heading, Record
+from repalign._io.table import format_tables
+from repalign._measures.custom import stand_in
+from repalign._scores import Scores
+from repalign.stitching._solver import Kind, Solver
+from repalign.torch import _seams
+from repalign.torch._extraction import Extractor, Tap, as_extractor, with_progress
+from repalign.torch._layers import Layers
+from repalign.torch._stitched import Recipe, repeatable
+from repalign.torch._task import Loss, Performance, evaluate
+
+
+@dataclass(frozen=True, repr=False)
+class StitchingReport:
+    """Each grid is a Scores of "loss" and, for classes, "accuracy", with the front's layers as its rows."""
+
+    __module__ = "repalign.torch"
+
+    a: Performance
+    """Model a's own."""
+    b: Performance
+    a_to_b: Scores
+    """The front of a with the back of b."""
+    b_to_a: Scores
+    random_to_b: Scores
+    """The control: as `a_to_b`, with a's weights drawn afresh."""
+    random_to_a: Scores
+
+    def __repr__(self) -> str:
+        key = "loss" if self.a.accuracy is None else "accuracy"
+        lines = [f"{name} alone: {_described(own)}" for name, own in [("a", self.a), ("b", self.b)]]
+        titles = {"a_to_b": "front of a, back of b", "random_to_b": "random front, back of b"}
+        titles |= {"b_to_a": "front of b, back of a", "random_to_a": "random front, back of a"}
+        for field, title in titles.items():
+            grid: Scores = getattr(self, field)
+            record = replace(
+                grid._record, measures={key: grid._record.measures[key]}, matrices={key: grid[key]}
+            )
+            lines += ["", f"{key} with the {title}", *format_tables(record).splitlines()[1:]]
+        return "\n".join(lines)
+
+
+def _described(own: Performance) -> str:
+    return f"loss {own.loss:.4g}" + ("" if own.accuracy is None else f", accuracy {own.accuracy:.3f}")
+
+
+def compare_by_stitching(
+    a: nn.Module | Extractor,
+    b: nn.Module | Extractor,
+    train: Iterable[Any],
+    test: Iterable[Any],
+    *,
+    layers: Layers = None,
+    kind: Kind = "affine",
+    rank: int | None = None,
+    ridge: float = 0.0,
+    epochs: int = 0,
+    learning_rate: float = 1e-3,
+    loss: Loss | None = None,
+    seed: int = 0,
+    progress: bool | None = None,
+) -> StitchingReport:
+    """`stitch` every layer of each model to every layer of the other, and a randomly initialised front too.
+
+    A trained map can join almost anything, so a stitch shows something only where it beats that control.
+
+    Args:
+        a: A module, or an Extractor to give it layers or preparation of its own.
+        b: Likewise.
+        train: The batches that the maps are fitted and trained on.
+        test: The batches that everything is evaluated on.
+        layers: As for `extract`, for both models.
+        kind: As for `stitch`, like `rank`, `ridge`, `epochs`, `learning_rate` and `loss`.
+        seed: For the random fronts.
+        progress: Whether to show a bar.
+    """
+    recipe = Recipe(Solver(kind, rank, ridge), epochs, learning_rate, loss)
+    extractors = [as_extractor(model, layers=layers) for model in (a, b)]
+    (train, batch), (test, _) = repeatable(train, "train"), repeatable(test, "test")
+    taps = [Tap(extractor, batch) for extractor in extractors]
+    for tap, role in zip(taps, ("model a", "model b"), strict=True):
+        _seams.require_cuts(tap, role)
+    own = [evaluate(extractor, test, loss=loss) for extractor in extractors]
+    randoms = [
+        Tap(replace(extractor, model=_reinitialised(extractor.model, seed)), batch)
+        for extractor in extractors
+    ]
+    grids = []
+    for front, back in with_progress(
+        list(zip(taps + randoms, 2 * taps[::-1], strict=True)), progress, "stitching"
+    ):
+        seams = recipe.seams(front, back, list(product(front.layers, back.layers)), train)
+        grids.append(_as_scores(_seams.test(front, back, seams, test, loss), front, back))
+    return StitchingReport(own[0], own[1], *grids)
+
+
+def _as_scores(cells: list[Performance], front: Tap, back: Tap) -> Scores:
+    rows, columns = ([Heading(layer.name) for layer in tap.layers] for tap in (front, back))
+    keys = ["loss"] if cells[0].accuracy is None else ["accuracy", "loss"]
+    measures = {key: stand_in(key, higher_is_similar=key == "accuracy", symmetric=False) for key in keys}
+    matrices = {key: np.reshape([getattr(cell, key) for cell in cells], (len(rows), -1)) for key in keys}
+    return Scores(Record(rows, columns, False, measures, matrices, [], [], _native.VERSION))
+
+
+def _reinitialised(model: nn.Module, seed: int) -> nn.Module:
+    device, fresh = next(model.parameters()).device, copy.deepcopy(model).cpu()
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        # Models are often trained from a small seed, and their own starting weights would be no control.
+        torch.default_generator.manual_seed(hash((seed, 0x5EED)) % 2**63)
+        for module in fresh.modules():
+            if hasattr(module, "reset_parameters"):
+                module.reset_parameters()
+                continue
+            # Of a parameter with no rule of its own, only the mean and the spread are kept.
+            for own in module.parameters(recurse=False):
+                own.copy_(own.mean() + torch.randn_like(own) * own.std(correction=0))
+    return fresh.to(device)
