@@ -15,7 +15,7 @@ def main() -> None:
     with timed("Training"):
         a, b = (trained(small_cnn(seed), images, classes, epochs=3) for seed in (0, 1))
     fitting, test = (
-        labelled(images[:1000], classes[:1000], 50),
+        labelled(images[:4000], classes[:4000], 50),
         labelled(*fashion_mnist(given.images, "t10k", 2000)),
     )
     with timed("Stitching"):

@@ -6,7 +6,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import repalign as ra
-from support import layers
+from support import ROOT, layers
 
 A, B, C = layers((4, 4, 4), dtype=np.float32)
 
@@ -94,3 +94,11 @@ def test_other_mistakes_are_named(tmp_path):
     np.save(tmp_path / "raw.npy", A.astype(ml_dtypes.bfloat16))
     with pytest.raises(ra.InputError, match="how NumPy saves bfloat16"):
         dict(ra.load(tmp_path / "raw.npy"))
+
+
+def test_activations_of_format_1_still_open():
+    found = ra.load(ROOT / "tests" / "formats" / "activations_v1.safetensors")
+    assert list(found) == ["embeddings", "encoder.layer.0", "encoder.layer.1"]
+    assert (found.pool, found.fingerprint) == ("mean:skip=1", "tensors:f9e5fd461a82cea5d1a44a1bcbc22b36")
+    assert found.token_counts.tolist() == [2, 3, 4, 5]
+    assert found["embeddings"][0, :2] == pytest.approx([-1.3353221, 0.22966973])

@@ -137,7 +137,16 @@ __all__ = [
     "uniformity_difference",
 ]
 
-_LOADED_ON_USE = ("compat", "distributed", "stitching", "torch")
+_LOADED_ON_USE = (
+    "clustering",
+    "compat",
+    "distributed",
+    "probes",
+    "reliability",
+    "stats",
+    "stitching",
+    "torch",
+)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from repalign import _native
 from repalign._errors import first_few, warn
@@ -84,13 +85,34 @@ class Grid:
             notes.cautions.update(findings.cautions)
             notes.dominant.update(findings.dominant)
 
+    def matrix(self, key: str) -> NDArray[np.float64]:
+        return self._matrices[key]
+
+    def raise_failure(self) -> None:
+        """The first, if there is any."""
+        for notes in self._notes.values():
+            for failure in notes.failures.values():
+                raise failure
+
     def scores(self) -> Scores:
         """Also issues the warnings."""
+        record = self.record()
+        if record.problems:
+            reasons = list(dict.fromkeys(problem.reason for problem in record.problems))
+            warn(f"NaN in {len(record.problems)} of the cells: {first_few(reasons, '; ')}")
+        for caution in record.warnings:
+            warn(caution)
+        return Scores(record)
+
+    def cautions(self) -> list[str]:
+        return [reason for notes in self._notes.values() for reason in notes.cautions.values()]
+
+    def record(self) -> Record:
         labels, names = [entry.label for entry in self.entries], [entry.name for entry in self.entries]
         headings = [
             Heading(entry.label, entry.model, tuple(map(str, entry.input.steps))) for entry in self.entries
         ]
-        record = Record(
+        return Record(
             rows=headings[: len(self.rows)],
             columns=headings[self.columns.start :],
             against_itself=self.is_square,
@@ -108,12 +130,6 @@ class Grid:
             ),
             version=_native.VERSION,
         )
-        if record.problems:
-            reasons = list(dict.fromkeys(problem.reason for problem in record.problems))
-            warn(f"NaN in {len(record.problems)} of the cells: {first_few(reasons, '; ')}")
-        for caution in record.warnings:
-            warn(caution)
-        return Scores(record)
 
 
 def _groups(side: range, sizes: Sequence[float], room: float, longest: float) -> list[range]:

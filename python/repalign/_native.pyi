@@ -20,7 +20,9 @@ __all__ = [
     "Ranks",
     "Runner",
     "Source",
+    "StoredKernel",
     "align",
+    "align_shuffled",
     "asymmetries",
     "binned_ranks",
     "chebyshev_traces",
@@ -62,6 +64,7 @@ __all__ = [
     "squared_norms",
     "squared_procrustes_distances",
     "store_distances",
+    "store_kernels",
     "sums_of_fourth_powers",
     "topology_divergences",
     "use_instruction_set",
@@ -69,6 +72,7 @@ __all__ = [
 ]
 
 _Vector: TypeAlias = NDArray[np.float64]
+_Rows: TypeAlias = NDArray[np.intp]
 _Pairs: TypeAlias = Sequence[tuple[int, int]]
 _Route: TypeAlias = Literal["feature", "sample"]
 
@@ -93,6 +97,8 @@ class Source:
     def __new__(cls, array: NDArray[Any]) -> Self: ...
     @property
     def width(self) -> int: ...
+    def pick(self, rows: _Rows, is_square: bool) -> Source:
+        """With `is_square`, the same columns too."""
     def affine_columns(self, shift: _Vector, scale: _Vector) -> Source: ...
     def affine_rows(self, shift: _Vector, scale: _Vector) -> Source: ...
     def to_array(self, runner: Runner) -> NDArray[np.float64]: ...
@@ -147,6 +153,19 @@ def align(
     """By centring: the pairs' inner products, the inputs' own, and their errors. Then the kernels' traces,
     their means off the diagonal, and the route taken. Numbers for a route are each pair's ‖XᵀY‖²."""
 
+@final
+class StoredKernel: ...
+
+def store_kernels(runner: Runner, kernels: Sequence[Kernel]) -> list[StoredKernel]: ...
+def align_shuffled(
+    runner: Runner,
+    left: Sequence[StoredKernel],
+    right: Sequence[StoredKernel],
+    pairs: _Pairs,
+    orders: Sequence[_Rows],
+) -> dict[str, _Vector]:
+    """By centring: for each order of the right kernels' rows in turn, the pairs' inner products."""
+
 def squared_kernel_distances(runner: Runner, pairs: Sequence[tuple[Source, Source]]) -> list[float]: ...
 def kernel_spectra(
     runner: Runner, kernels: Sequence[Kernel], rtol: float
@@ -188,7 +207,7 @@ def squared_column_distances(
 class Points:
     @property
     def scale(self) -> float: ...
-    def pick(self, rows: Sequence[int]) -> Points: ...
+    def pick(self, rows: _Rows) -> Points: ...
 
 @final
 class DistanceMatrix:
@@ -228,6 +247,7 @@ def kendall_taus(runner: Runner, pairs: Sequence[tuple[Ranks, Ranks]]) -> list[f
 
 @final
 class Neighbours:
+    def reordered(self, order: _Rows) -> Neighbours: ...
     def to_array(self) -> NDArray[np.uint32]: ...
 
 def nearest(runner: Runner, inputs: Sequence[Points], k: int, cosine: bool) -> list[Neighbours]: ...

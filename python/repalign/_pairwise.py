@@ -61,7 +61,7 @@ def pairwise(
     linear  0.996*  0.056
     relu    0.839*  0.216
     """
-    return score_here(grid_of(xs, ys, measures, preprocess), threads, memory, checkpoint, progress)
+    return fill_here(grid_of(xs, ys, measures, preprocess), threads, memory, checkpoint, progress).scores()
 
 
 def grid_of(
@@ -72,16 +72,16 @@ def grid_of(
     return Grid(rows, None if ys is None or ys is xs else as_entries(ys, "ys", steps), chosen)
 
 
-def score_here(
+def fill_here(
     grid: Grid,
-    threads: int | None,
-    memory: float | str | None,
-    checkpoint: str | os.PathLike[str] | None,
-    progress: bool | None,
-) -> Scores:
+    threads: int | None = None,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Grid:
     with ProgressBar(progress) as bar:
-        fill(grid, make_context(threads, memory, bar), bar, checkpoint, _in_turn)
-    return grid.scores()
+        fill(grid, make_context(threads, memory, bar), bar, checkpoint, in_turn)
+    return grid
 
 
 def fill(
@@ -110,7 +110,7 @@ def fill(
         grid.add(found)
 
 
-def _in_turn(grid: Grid, blocks: Sequence[Block], plan: Fit, bar: ProgressBar) -> Done:
+def in_turn(grid: Grid, blocks: Sequence[Block], plan: Fit, bar: ProgressBar) -> Done:
     shelf, is_whole = Shelf(), len(blocks) == 1
     for done, block in enumerate(blocks):
         entries, sizes = [grid.entries[i] for i in block.members], [plan.sizes[i] for i in block.members]

@@ -156,6 +156,11 @@ class Scores:
             return f"<Scores of {len(self.rows)}×{len(self.columns)} inputs: {' '.join(self)}>"
         return format_tables(self._record)
 
+    def _repr_html_(self) -> str:
+        from repalign._report.html import bullets, heatmaps
+
+        return heatmaps(self._record) + bullets(self.warnings)
+
     def _key(self, measure: MeasureLike | None) -> str:
         held = ", ".join(map(repr, self))
         if measure is None:

@@ -32,13 +32,13 @@ def test_both_models_see_the_same_shuffled_batches(measure):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
     ("measure", "count", "keeps_rows"),
-    [("cka", 3001, False), ("procrustes", 3001, False), ("cka", 33, True), ("rsa", 301, True)],
+    [("cka", 30_001, False), ("procrustes", 30_001, False), ("cka", 33, True), ("rsa", 301, True)],
 )
 def test_rows_are_kept_only_where_that_is_needed_or_smaller(device, measure, count, keeps_rows):
     a, b, rows = mlp(5, 8, 6), mlp(5, 7, 4), torch.randn(count, 5)
     expected = ra.measure(measure)(a(rows), b(rows))
     with mock.patch.object(_comparison, "Spool", wraps=_comparison.Spool) as spool:
-        scores = compare_models(a.to(device), b.to(device), iter(rows.split(32)), measure)
+        scores = compare_models(a.to(device), b.to(device), iter(rows.split(300)), measure)
     assert (scores.rows, spool.called) == (["0", "1", "2"], keeps_rows)
     assert scores[measure][2, 2] == near(expected, 1e-5)
 

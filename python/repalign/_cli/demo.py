@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from repalign._cli.outputs import Outputs, output_option, plot_option
+from repalign._cli.outputs import Outputs, output_option, plot_option, report_option
 from repalign._io.activations import load
 from repalign._pairwise import pairwise
 
@@ -20,13 +20,14 @@ and reduced to its top {components} principal components.
 @click.command("demo")
 @output_option
 @plot_option
-def run_demo(output: Path | None, plot: Path | None) -> None:
+@report_option
+def run_demo(output: Path | None, plot: Path | None, report: Path | None) -> None:
     """Compare the layers of two pretrained models, from a sample of activations that comes with repalign."""
-    outputs = Outputs(output, plot)
+    outputs = Outputs(output, plot, report)
     bert, gpt2 = _sample("bert"), _sample("distilgpt2")
     rows, components = bert["bert"]["0"].shape
     click.echo(_INTRODUCTION.format(rows=rows, components=components))
-    outputs.deliver(pairwise(bert, gpt2, ["cka", "procrustes", "mutual_knn"]))
+    outputs.deliver(pairwise(bert, gpt2, ["cka", "procrustes", "mutual_knn"]), "BERT against distilgpt2")
     click.echo("\nFor your own activations: repalign compare A.npz B.npz -m cka --preprocess standardize")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from repalign._cli.outputs import progress_option
 from repalign._errors import require
 from repalign._io.files import check_writable
 
@@ -38,7 +39,7 @@ from repalign._io.files import check_writable
 )
 @click.option("--batch-size", type=click.IntRange(min=1), default=32, show_default=True)
 @click.option("--device", help="Such as cpu or cuda:1. By default, a GPU if there is one.")
-@click.option("--progress/--no-progress", default=None, help="By default, a bar on a terminal.")
+@progress_option
 def extract_layers(
     model: str,
     texts: Path | None,

@@ -5,10 +5,12 @@ from pathlib import Path
 
 import click
 
+from repalign._cli.report import write_report
 from repalign._errors import require_extra
 from repalign._io.files import check_writable, replacing
 from repalign._io.saved import SCORE_SUFFIXES
 from repalign._io.table import format_tables
+from repalign._report.html import check_page
 from repalign._scores import Scores
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
@@ -20,6 +22,16 @@ output_option = click.option(
 plot_option = click.option(
     "--plot", type=click.Path(path_type=Path), help="Draw heatmaps as .png, .pdf or .svg. Needs matplotlib."
 )
+report_option = click.option(
+    "--report", type=click.Path(path_type=Path), help="Write one self-contained .html page. Needs matplotlib."
+)
+threads_option = click.option("--threads", type=click.IntRange(min=1), help="By default, every core.")
+memory_option = click.option(
+    "--memory", metavar="SIZE", help="The budget, such as 2GB; by default about half of what is free."
+)
+progress_option = click.option(
+    "--progress/--no-progress", default=None, help="By default, a bar on a terminal for long work."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +40,7 @@ class Outputs:
 
     table: Path | None
     picture: Path | None
+    page: Path | None
 
     def __post_init__(self) -> None:
         if self.table is not None:
@@ -35,27 +48,30 @@ class Outputs:
         if self.picture is not None:
             check_writable(self.picture, _PLOT_SUFFIXES)
             require_extra("matplotlib", "plot", "--plot")
+        if self.page is not None:
+            check_page(self.page)
 
-    def deliver(self, scores: Scores) -> None:
+    def deliver(self, scores: Scores, title: str) -> None:
         # Files come first, so that a closed pipe cannot cost the results, and the table survives a full disk.
         try:
             if self.table is not None:
                 scores.save(self.table)
             if self.picture is not None:
                 _save_picture(scores, self.picture)
+            if self.page is not None:
+                write_report(scores, self.page, title)
         except OSError:
             click.echo(format_tables(scores._record))
             raise
         if self.table is None or max(len(scores.rows), len(scores.columns)) <= _MOST_PRINTED:
             click.echo(format_tables(scores._record))
-        for path in filter(None, [self.table, self.picture]):
+        for path in filter(None, [self.table, self.picture, self.page]):
             click.echo(f"Wrote {path}", err=True)
 
 
 def _save_picture(scores: Scores, path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    plt.switch_backend("agg")
     figure = scores.plot()
     with replacing(path) as draft:
         figure.savefig(draft, dpi=200)

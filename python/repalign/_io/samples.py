@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from repalign._errors import InputError, require
+from repalign._errors import require
 from repalign._io.activations import natural_order
-from repalign._io.files import reading
+from repalign._io.files import read_text, reading
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
@@ -34,15 +34,7 @@ def read_texts(path: Path) -> list[str]:
         path.suffix.lower() not in (".csv", ".tsv", ".json", ".jsonl"),
         f"{path} is a table by its name, but each line would be read whole: save the texts alone as .txt",
     )
-    with reading(path):
-        try:
-            whole = path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise InputError(
-                f"{path} is not UTF-8 text (see byte {error.start}): save it as UTF-8"
-            ) from error
-    require("\0" not in whole, f"{path} holds zero bytes, as UTF-16 does: save it as UTF-8")
-    texts = [text for line in whole.split("\n") if (text := line.strip())]
+    texts = [text for line in read_text(path).split("\n") if (text := line.strip())]
     require(bool(texts), f"{path} holds no texts")
     return texts
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from repalign._errors import InputError, warn
 from repalign._io.files import check_writable, replacing
-from repalign._io.record import Record
+from repalign._io.record import TIDY_COLUMNS, Record
 from repalign._io.scores_csv import read_csv, write_csv
 from repalign._io.scores_json import read_json, write_json
 
@@ -20,7 +20,7 @@ def write_scores(record: Record, path: Path) -> None:
         if path.suffix.lower() == ".json":
             write_json(record, draft)
         else:
-            write_csv(record, draft)
+            write_csv(draft, TIDY_COLUMNS, record.cells())
             write_scores(record, _companion(path))
 
 

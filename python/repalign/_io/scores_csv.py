@@ -3,13 +3,13 @@
 import csv
 import io
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from repalign._errors import InputError, require
-from repalign._io.files import reading
+from repalign._io.files import check_writable, reading, replacing
 from repalign._io.record import TIDY_COLUMNS, Heading, Record
 from repalign._measures.measure_type import Measure
 from repalign._measures.registry import measure
@@ -18,11 +18,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", " ")
 _NO_VALUE = {"", "na", "n/a", "#n/a"}
 
 
-def write_csv(record: Record, path: Path) -> None:
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(TIDY_COLUMNS)
-        writer.writerows((*map(_as_text, labels), value) for *labels, value in record.cells())
+        writer.writerow(header)
+        writer.writerows([_as_text(own) if isinstance(own, str) else own for own in row] for row in rows)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    check_writable(path, [".csv"])
+    with replacing(path) as draft:
+        write_csv(draft, header, rows)
 
 
 def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:

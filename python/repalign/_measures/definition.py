@@ -44,6 +44,8 @@ class Definition(Generic[E]):
     invariances: frozenset[str]
     symmetric: bool = True
     is_metric: bool = False
+    is_squared: bool = False
+    """Whether it is the square of a distance."""
     paired: bool = True
     input_kind: InputKind = "features"
     min_rows: int = 2

@@ -104,5 +104,6 @@ def distance_alignment() -> Definition[Vector]:
         higher_is_similar=False,
         range=(0.0, math.inf),
         invariances=ORTHOGONAL | TRANSLATION,
+        is_squared=True,
         defined_for_constants=True,
     )

@@ -97,6 +97,7 @@ def jensen_shannon() -> Definition[Divergence]:
         higher_is_similar=False,
         range=(0.0, 1.0),
         invariances=frozenset(),
+        is_squared=True,
         input_kind="logits",
         min_rows=1,
         defined_for_constants=True,

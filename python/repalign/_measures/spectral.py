@@ -56,6 +56,12 @@ def _explained(fit: Inner) -> Vector:
     return share
 
 
+def _unexplained(fit: Inner) -> Vector:
+    """Rounding must not rank one perfect fit above another."""
+    share = 1 - _explained(fit)
+    return np.where(share < 1e-13, 0.0, share)
+
+
 @dataclass(frozen=True)
 class _NearPerfectRedone(Product[Inner]):
     follows_from_moments: ClassVar[bool] = True
@@ -100,6 +106,7 @@ def gulp(*, lam: float = 0.01, squared: bool = False, rtol: float = RTOL) -> Def
         range=(0.0, math.inf),
         invariances=SIMILARITY if lam else AFFINE,
         is_metric=not squared,
+        is_squared=squared,
         caution=None if lam else lambda gap: forced_correlations(gap.inner),
     )
 
@@ -228,10 +235,11 @@ def stitching_residual(*, rtol: float = RTOL) -> Definition[Inner]:
     """
     return Definition(
         needs=_NearPerfectRedone(_regression(rtol)),
-        score=lambda fit: np.maximum(1 - _explained(fit), 0) * (fit.scale[1] / fit.rows),
+        score=lambda fit: _unexplained(fit) * (fit.scale[1] / fit.rows),
         higher_is_similar=False,
         range=(0.0, math.inf),
         invariances=ORTHOGONAL | TRANSLATION,
+        is_squared=True,
         symmetric=False,
         caution=overfitted_regression,
     )

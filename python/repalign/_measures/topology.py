@@ -165,6 +165,7 @@ def geometry_score(
         score=lambda squared: squared,
         higher_is_similar=False,
         range=(0.0, 2.0),
+        is_squared=True,
         invariances=SIMILARITY,
         paired=False,
         min_rows=landmarks,

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,23 @@ def require_values(shape: tuple[int, ...], name: str) -> None:
 
 def as_real_array(value: object, name: str) -> NDArray[Any]:
     return _as_real(_as_array(value, name), name)
+
+
+def as_codes(labels: Any, name: str, count: int) -> NDArray[np.intp]:
+    """Labels of any kind as 0, 1, …, in the order that they first come."""
+    is_listed = hasattr(labels, "__len__") and not isinstance(labels, str | Mapping | Set)
+    require(is_listed, f"{name} must be a list with a label for each row, not {type(labels).__name__}")
+    listed = labels.to_numpy() if hasattr(labels, "to_numpy") else labels
+    listed = listed.tolist() if hasattr(listed, "tolist") else listed
+    require(len(listed) == count, f"{name} has {len(listed)} labels, but there are {count} rows")
+    codes: dict[object, int] = {}
+    for row, label in enumerate(listed):
+        is_missing = label is None or (not isinstance(label, str) and str(label) in ("nan", "<NA>", "NaT"))
+        require(not is_missing, f"{name} has no label in row {row}")
+    return np.array(
+        [codes.setdefault(tuple(own) if isinstance(own, list) else own, len(codes)) for own in listed],
+        np.intp,
+    )
 
 
 def is_read_in_place(dtype: np.dtype[Any]) -> bool:

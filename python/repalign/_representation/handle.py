@@ -1,7 +1,7 @@
 """The public handle on an input."""
 
 import numbers
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,6 +40,12 @@ class Representation:
 
     def __init__(self, x: "RepresentationLike", preprocess: Preprocess = None) -> None:
         self._input: Input = as_input(x, "x", as_steps(preprocess))
+
+    @classmethod
+    def _of(cls, item: Input) -> Self:
+        handle = cls.__new__(cls)
+        handle._input = item
+        return handle
 
     @property
     def shape(self) -> tuple[int, int]:

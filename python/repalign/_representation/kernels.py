@@ -43,7 +43,7 @@ class Linear(View[Kernel]):
 
 
 @dataclass(frozen=True)
-class _WithMedian(View[tuple[_native.Points, float]]):
+class WithMedian(View[tuple[_native.Points, float]]):
     """The points and their median squared distance. The kernel needs the distances again, so float32 ones are
     kept as far as the memory goes."""
 
@@ -65,7 +65,7 @@ class Rbf(View[Kernel]):
     bandwidth: float
 
     def build(self, inputs: Sequence[Input], context: Context) -> Iterator[Kernel]:
-        for item, (points, median) in zip(inputs, _WithMedian().of(inputs, context), strict=True):
+        for item, (points, median) in zip(inputs, WithMedian().of(inputs, context), strict=True):
             if median == 0:
                 reason = (
                     "has duplicates in most pairs of rows, so the median distance that scales RBF is zero"

@@ -46,7 +46,9 @@ class Batches(View[list[_native.DistanceMatrix]]):
             matrices = DistanceMatrix().of(inputs, context)
         else:
             draws = draw_rows(rows, self.size, self.count, self.seed)
-            subsets = [points.pick(draw) for points in Points().of(inputs, context) for draw in draws]
+            subsets = [
+                points.pick(np.array(draw)) for points in Points().of(inputs, context) for draw in draws
+            ]
             matrices = _native.distance_matrices(context.runner, subsets)
         quantiles, each = _native.quantiles(context.runner, matrices, 0.9), len(matrices) // len(inputs)
         for place, item in enumerate(inputs):

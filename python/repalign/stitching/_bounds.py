@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repalign._errors import UndefinedError
+from repalign._matrices import paired_matrices
 from repalign._representation.columns import safe_norm
 from repalign._representation.features import RTOL
-from repalign.stitching._inputs import paired_matrices
 from repalign.stitching._solver import Factor
 
 

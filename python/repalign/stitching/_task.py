@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from repalign._errors import UndefinedError, require
+from repalign._matrices import centred, paired_matrices
 from repalign._representation.columns import Vector, safe_norm
 from repalign._representation.features import RTOL
-from repalign.stitching._inputs import paired_matrices
 
 Kernel: TypeAlias = Literal["linear", "precomputed"]
 
@@ -110,12 +110,7 @@ def _spectrum(matrix: NDArray[Any], name: str, center: bool, kernel: Kernel) -> 
 
 
 def _centred(matrix: NDArray[Any], center: bool) -> Vector:
-    rows = matrix.astype(np.float64)
-    if center:
-        # Measured from the first row, a constant column comes out exactly zero.
-        rows -= rows[0].copy()
-        rows -= rows.mean(axis=0)
-    return rows
+    return centred(matrix) if center else matrix.astype(np.float64)
 
 
 def _require_values(rows: Vector, name: str) -> Vector:

@@ -8,6 +8,7 @@ from repalign.torch._comparison import compare_models
 from repalign.torch._extraction import Extractor, extract
 from repalign.torch._losses import cka, gulp, procrustes
 from repalign.torch._pretrained import from_pretrained
+from repalign.torch._steering import Steered, cka_map, steer, steering_loss
 from repalign.torch._stitched import StitchedModel, stitch
 from repalign.torch._stitching_grid import StitchingReport, compare_by_stitching
 from repalign.torch._task import Performance, evaluate
@@ -15,9 +16,11 @@ from repalign.torch._task import Performance, evaluate
 __all__ = [
     "Extractor",
     "Performance",
+    "Steered",
     "StitchedModel",
     "StitchingReport",
     "cka",
+    "cka_map",
     "compare_by_stitching",
     "compare_models",
     "evaluate",
@@ -25,5 +28,7 @@ __all__ = [
     "from_pretrained",
     "gulp",
     "procrustes",
+    "steer",
+    "steering_loss",
     "stitch",
 ]

@@ -19,7 +19,7 @@ from repalign._io.samples import Fingerprint
 from repalign._representation.arrays import as_real_array
 from repalign._runtime import ProgressBar
 from repalign.torch._calls import Call, Prepare, each_batch, make_call
-from repalign.torch._hooks import Run, main_tensor, watching
+from repalign.torch._hooks import Run, frozen, hooked, main_tensor
 from repalign.torch._layers import Layer, Layers, Selection
 from repalign.torch._pooling import Pool, Positions, widened
 from repalign.torch._survey import Survey
@@ -78,6 +78,11 @@ class Tap:
 
     def read(self, call: Call, keep: Callable[[Positions], T]) -> dict[str, T]:
         """What `keep` makes of each layer's Positions, which it must copy: the model may overwrite them."""
+        with torch.no_grad(), frozen(self.model):
+            return self.follow(call, keep)[1]
+
+    def follow(self, call: Call, keep: Callable[[Positions], T]) -> tuple[Any, dict[str, T]]:
+        """As `read`, after the model's output, in whatever mode the model is in."""
         by_run, kept = {layer.run: layer for layer in self.layers}, {}
         known, count = set(self.survey.runs), call.samples.shape[self.survey.batch_axis]
 
@@ -86,11 +91,11 @@ class Tap:
             if (layer := by_run.get(run)) is not None:
                 kept[layer.name] = keep(_checked(output, layer, call, count))
 
-        with torch.no_grad(), watching(self.model, (run.module for run in by_run), see):
-            call.run(self.model)
+        with hooked(self.model, (run.module for run in by_run), see):
+            output = call.run(self.model)
         for layer in self.layers:
             require(layer.name in kept, f"{layer.name} does not run on every batch")
-        return {layer.name: kept[layer.name] for layer in self.layers}
+        return output, {layer.name: kept[layer.name] for layer in self.layers}
 
 
 def _checked(output: Any, layer: Layer, call: Call, count: int) -> Positions:

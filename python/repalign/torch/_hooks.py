@@ -41,7 +41,7 @@ def frozen(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def watching(model: nn.Module, names: Iterable[str], see: Callable[[Run, Any], Any]) -> Iterator[None]:
+def hooked(model: nn.Module, names: Iterable[str], see: Callable[[Run, Any], Any]) -> Iterator[None]:
     """For one forward pass. What `see` returns, unless None, takes the place of the module's output."""
     counts: Counter[str] = Counter()
 
@@ -49,9 +49,15 @@ def watching(model: nn.Module, names: Iterable[str], see: Callable[[Run, Any], A
         counts[name] += 1
         return see(Run(name, counts[name]), output)
 
-    with frozen(model), ExitStack() as hooks:
+    with ExitStack() as hooks:
         for name in dict.fromkeys(names):
             hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(hook, name)))
+        yield
+
+
+@contextmanager
+def watching(model: nn.Module, names: Iterable[str], see: Callable[[Run, Any], Any]) -> Iterator[None]:
+    with frozen(model), hooked(model, names, see):
         yield
 
 

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use repalign_core::alignment::{self, InnerProducts, Route};
-use repalign_core::{Pair, Space, spectrum};
+use repalign_core::{Order, Pair, Space, spectrum};
 
-use crate::array::Source;
+use crate::array::{Source, to_rows};
 use crate::runner::{Runner, precision};
 use crate::views::{Points, Vector};
 
@@ -50,6 +50,8 @@ pub enum RouteChoice {
     Known(Vec<f64>),
 }
 
+const CENTRINGS: [&str; 4] = ["uncentred", "centred", "debiased", "off_diagonal"];
+
 type ByCentring<'py> = HashMap<&'static str, (Vector<'py>, Vector<'py>, Vector<'py>)>;
 
 #[pyfunction]
@@ -80,18 +82,43 @@ pub fn align<'py>(
     let arrays = |products: InnerProducts| {
         [products.cross, products.own, products.error].map(|v| v.into_pyarray(py)).into()
     };
-    let by_centring = [
-        ("uncentred", found.uncentred),
-        ("centred", found.centred),
-        ("debiased", found.debiased),
-        ("off_diagonal", found.off_diagonal),
-    ];
+    let by_centring = [found.uncentred, found.centred, found.debiased, found.off_diagonal].map(arrays);
     Ok((
-        by_centring.map(|(name, products)| (name, arrays(products))).into(),
+        CENTRINGS.into_iter().zip(by_centring).collect(),
         found.trace.into_pyarray(py),
         found.mean.into_pyarray(py),
         if found.route == Space::Feature { "feature" } else { "sample" },
     ))
+}
+
+#[pyclass(frozen, from_py_object, module = "repalign._native")]
+#[derive(Clone)]
+pub struct StoredKernel(alignment::StoredKernel);
+
+#[pyfunction]
+pub fn store_kernels(py: Python<'_>, runner: &Runner, kernels: Vec<Kernel>) -> PyResult<Vec<StoredKernel>> {
+    runner.map(py, "kernels", kernels, |kernel, task| {
+        alignment::StoredKernel::new(&kernel.0, task).map(StoredKernel)
+    })
+}
+
+#[pyfunction]
+pub fn align_shuffled<'py>(
+    py: Python<'py>,
+    runner: &Runner,
+    left: Vec<StoredKernel>,
+    right: Vec<StoredKernel>,
+    pairs: Vec<Pair>,
+    orders: Vec<PyReadonlyArray1<isize>>,
+) -> PyResult<HashMap<&'static str, Vector<'py>>> {
+    let [left, right] = [left, right].map(|side| side.into_iter().map(|own| own.0).collect::<Vec<_>>());
+    let orders: Vec<_> = orders.iter().map(to_rows).collect();
+    let found = runner.run(py, "shuffling", move |task| {
+        let orders = orders.iter().map(|rows| Order::new(rows)).collect::<Result<Vec<_>, _>>()?;
+        alignment::align_shuffled((&left, &right), &pairs, &orders, task)
+    })?;
+    let column = |place: usize| PyArray1::from_iter(py, found.iter().map(|products| products[place]));
+    Ok(CENTRINGS.into_iter().zip((0..).map(column)).collect())
 }
 
 #[pyfunction]

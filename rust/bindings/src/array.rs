@@ -66,6 +66,10 @@ impl Source {
         runner.run(py, "reading", move |task| source.to_values(task))?.into_pyarray(py).reshape(shape)
     }
 
+    fn pick(&self, rows: PyReadonlyArray1<isize>, is_square: bool) -> PyResult<Self> {
+        self.0.subset(to_rows(&rows).into(), is_square).map(Self).map_err(to_python)
+    }
+
     fn affine_columns(&self, shift: PyReadonlyArray1<f64>, scale: PyReadonlyArray1<f64>) -> PyResult<Self> {
         self.0.affine_columns(to_vec(&shift), to_vec(&scale)).map(Self).map_err(to_python)
     }
@@ -77,6 +81,11 @@ impl Source {
 
 pub fn to_vec(array: &PyReadonlyArray1<f64>) -> Vec<f64> {
     array.as_array().to_vec()
+}
+
+/// A negative position becomes one that no input has.
+pub fn to_rows(array: &PyReadonlyArray1<isize>) -> Vec<usize> {
+    array.as_array().iter().map(|&row| row as usize).collect()
 }
 
 fn dtype_of(array: &Bound<'_, PyUntypedArray>) -> PyResult<Dtype> {

@@ -19,7 +19,9 @@ mod native {
     #[pymodule_export]
     const IS_OPTIMISED: bool = !cfg!(debug_assertions);
     #[pymodule_export]
-    use crate::alignment::{Kernel, align, kernel_spectra, squared_kernel_distances};
+    use crate::alignment::{
+        Kernel, StoredKernel, align, align_shuffled, kernel_spectra, squared_kernel_distances, store_kernels,
+    };
     #[pymodule_export]
     use crate::array::Source;
     #[pymodule_export]

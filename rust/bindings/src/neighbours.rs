@@ -1,11 +1,12 @@
 //! Nearest neighbours, and comparisons of their lists.
 
-use numpy::{PyArray1, PyArray2, PyArrayMethods};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 use repalign_core::neighbours::{self, Metric, Profile};
-use repalign_core::{self as core, Pair};
+use repalign_core::{self as core, Order, Pair};
 
-use crate::runner::Runner;
+use crate::array::to_rows;
+use crate::runner::{Runner, to_python};
 use crate::views::{Points, Vector};
 
 const STAGE: &str = "comparing neighbours";
@@ -16,6 +17,10 @@ pub struct Neighbours(pub neighbours::Neighbours);
 
 #[pymethods]
 impl Neighbours {
+    fn reordered(&self, order: PyReadonlyArray1<isize>) -> PyResult<Self> {
+        Order::new(&to_rows(&order)).and_then(|order| self.0.reordered(&order)).map(Self).map_err(to_python)
+    }
+
     fn to_array<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyArray2<u32>>> {
         let (lists, k) = (self.0.lists(), self.0.k());
         PyArray1::from_slice(py, lists).reshape([lists.len() / k, k])

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use repalign_core::directions::Unsuitable;
 use repalign_core::{self as core, moments, spectrum};
 
-use crate::array::{Source, to_vec};
+use crate::array::{Source, to_rows, to_vec};
 use crate::runner::{Runner, precision, to_python};
 
 /// What reading a value costs beside a multiply-add inside a matrix product.
@@ -25,8 +25,8 @@ impl Points {
         self.0.scale()
     }
 
-    fn pick(&self, rows: Vec<usize>) -> PyResult<Self> {
-        self.0.subset(rows).map(Self).map_err(to_python)
+    fn pick(&self, rows: PyReadonlyArray1<isize>) -> PyResult<Self> {
+        self.0.subset(to_rows(&rows)).map(Self).map_err(to_python)
     }
 }
 

@@ -14,6 +14,7 @@ mod linalg;
 pub mod median;
 pub mod moments;
 pub mod neighbours;
+mod order;
 pub mod outputs;
 mod points;
 mod product;
@@ -30,6 +31,7 @@ pub mod topology;
 mod triangle;
 
 pub use error::{Error, Result};
+pub use order::Order;
 pub use points::Points;
 pub use product::{Precision, Space};
 pub use runtime::Task;

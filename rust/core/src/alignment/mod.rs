@@ -1,13 +1,15 @@
-//! Inner products ⟨Kᵢ, Kⱼ⟩ between the kernel matrices of many inputs, none of which is ever stored.
+//! Inner products ⟨Kᵢ, Kⱼ⟩ between the kernel matrices of many inputs.
 
 mod difference;
 mod feature_route;
 mod kernel;
 mod sample_route;
+mod shuffled;
 mod table;
 
 pub use difference::squared_kernel_distance;
 pub use kernel::Kernel;
+pub use shuffled::{StoredKernel, align_shuffled};
 
 use crate::{Error, Pair, Precision, Result, Source, Space, Task, simd};
 

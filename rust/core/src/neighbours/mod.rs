@@ -15,7 +15,7 @@ pub use overlap::{Overlap, overlaps};
 pub use search::nearest;
 pub use second_order::{Profile, second_order_cosines};
 
-use crate::{Points, Result};
+use crate::{Order, Points, Result};
 
 /// Distances within this share of each other are tied, and ties go to the lower index.
 pub(crate) const TIE: f64 = 1e-12;
@@ -55,6 +55,16 @@ impl Neighbours {
     /// All the lists, one after another.
     pub fn lists(&self) -> &[u32] {
         &self.lists
+    }
+
+    /// The lists of the same rows in another order. Ties stay as they were settled.
+    pub fn reordered(&self, order: &Order) -> Result<Self> {
+        crate::shared_rows([self.lists.len() / self.k, order.rows().len()])?;
+        let (mut lists, places) = (Vec::with_capacity(self.lists.len()), order.places());
+        for &row in order.rows() {
+            lists.extend(self.of(row as usize).iter().map(|&neighbour| places[neighbour as usize]));
+        }
+        Ok(Self { k: self.k, lists: lists.into() })
     }
 
     fn of(&self, row: usize) -> &[u32] {

@@ -3,12 +3,22 @@
 use std::sync::Arc;
 
 use super::{Blocks, Source};
-use crate::Tile;
+use crate::error::require;
+use crate::scratch::with_buffer;
+use crate::{Result, Tile};
 
 impl Source {
     /// The given rows, in the given order: a subset or a permutation.
     pub(crate) fn pick_rows(&self, rows: Arc<[usize]>) -> Self {
         Self::new(Picked { inner: self.clone(), rows })
+    }
+
+    /// As `pick_rows`, checked. With `is_square`, a square matrix keeps the same columns as rows.
+    pub fn subset(&self, rows: Arc<[usize]>, is_square: bool) -> Result<Self> {
+        require(!rows.is_empty() && rows.iter().all(|&row| row < self.height()), "there is no such row")?;
+        require(!is_square || self.height() == self.width(), "the matrix must be square")?;
+        let picked = self.pick_rows(rows.clone());
+        Ok(if is_square { Self::new(PickedColumns { inner: picked, columns: rows }) } else { picked })
     }
 
     pub(crate) fn transposed(&self) -> Self {
@@ -35,6 +45,28 @@ impl Blocks for Picked {
         for (&row, out) in self.rows[tile.rows.clone()].iter().zip(out.chunks_exact_mut(tile.width())) {
             self.inner.fill(&Tile::new(row..row + 1, tile.columns.clone()), out);
         }
+    }
+}
+
+struct PickedColumns {
+    inner: Source,
+    columns: Arc<[usize]>,
+}
+
+impl Blocks for PickedColumns {
+    fn shape(&self) -> (usize, usize) {
+        (self.inner.height(), self.columns.len())
+    }
+
+    fn fill(&self, tile: &Tile, out: &mut [f64]) {
+        with_buffer(self.inner.width(), |whole| {
+            for (row, out) in tile.rows.clone().zip(out.chunks_exact_mut(tile.width())) {
+                self.inner.fill_row(row, whole);
+                out.iter_mut()
+                    .zip(&self.columns[tile.columns.clone()])
+                    .for_each(|(out, &at)| *out = whole[at]);
+            }
+        });
     }
 }
 

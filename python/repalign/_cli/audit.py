@@ -1,0 +1,100 @@
+"""`repalign audit`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from repalign._cli.inputs import paired_option, preprocess_option, read_steps, require_same_samples
+from repalign._cli.outputs import memory_option, progress_option, report_option, threads_option
+from repalign._errors import InputError, first_few, require, unknown_name
+from repalign._io.activations import Member, list_members
+from repalign._io.columns import read_labels, read_numbers
+from repalign._report.html import check_page
+
+
+@click.command("audit")
+@click.argument("a", type=click.Path(path_type=Path))
+@click.argument("b", type=click.Path(path_type=Path))
+@click.option("-x", "--layer-a", metavar="NAME", help="Which array of A, if it holds several.")
+@click.option("-y", "--layer-b", metavar="NAME", help="Which array of B.")
+@click.option("-m", "--measure", default="cka", show_default=True, metavar="NAME[:KEY=VALUE,...]")
+@click.option("--labels", type=click.Path(path_type=Path), metavar="FILE", help="A class for each sample.")
+@click.option(
+    "--covariate",
+    "covariates",
+    type=click.Path(path_type=Path),
+    multiple=True,
+    metavar="FILE",
+    help="A number for each sample that should not decide the score. Token counts saved by extract are used "
+    "without asking.",
+)
+@preprocess_option
+@paired_option
+@click.option("--permutations", type=click.IntRange(min=19), default=199, show_default=True)
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
+@report_option
+@threads_option
+@memory_option
+@progress_option
+def audit_pair(
+    a: Path,
+    b: Path,
+    layer_a: str | None,
+    layer_b: str | None,
+    labels: Path | None,
+    covariates: Sequence[Path],
+    preprocess: Sequence[str],
+    paired: bool,
+    report: Path | None,
+    **options: Any,
+) -> None:
+    """Say whether the score of an array x in A against an array y in B can be trusted.
+
+    A file of labels or of a covariate is .npy, or text with a value on each line.
+
+    \b
+    Example:
+      repalign audit gpt2.safetensors bert.safetensors -x h.2 -y embeddings --report audit.html
+    """
+    from repalign.reliability import audit
+    from repalign.reliability._page import write_audit
+
+    if report is not None:
+        check_page(report)
+    x, y = _chosen(a, layer_a, "-x"), _chosen(b, layer_b, "-y")
+    if not paired:
+        require_same_samples([(a, [x]), (b, [y])])
+    rows: Any = x.locate(), y.locate()
+    count = (rows[0].shape or (0,))[0]
+    numbers: dict[str, Any] = {str(path): read_numbers(path, count) for path in covariates}
+    for name, member in [("x", x), ("y", y)]:
+        counts = member.provenance and member.provenance.token_counts
+        if counts and len(counts) == count and len(set(counts)) > 1 and counts not in _lists(numbers):
+            numbers[f"the token count in {name}"] = counts
+    classes = None if labels is None else read_labels(labels, count)
+    found = audit(*rows, labels=classes, covariates=numbers, preprocess=read_steps(preprocess), **options)
+    title = f"x is {x.name} of {a}, and y is {y.name} of {b}"
+    try:
+        if report is not None:
+            write_audit(found, report, f"Audit: {title}")
+            click.echo(f"Wrote {report}", err=True)
+    finally:
+        click.echo(f"{title}\n\n{found}")
+
+
+def _lists(numbers: dict[str, Any]) -> list[list[float]]:
+    return [list(own) for own in numbers.values()]
+
+
+def _chosen(path: Path, name: str | None, option: str) -> Member:
+    members = {member.name: member for member in list_members(path, stacked=False)}
+    require(
+        name is not None or len(members) == 1,
+        f"{path} holds {len(members)} arrays, so choose one with {option}: "
+        f"{first_few(list(members), most=30)}",
+    )
+    if name is not None and name not in members:
+        raise InputError(f"{path}: {unknown_name('array', name, members, most=30)}")
+    return next(iter(members.values())) if name is None else members[name]

@@ -1,0 +1,53 @@
+"""The options and the checks that commands share for what they read."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import click
+
+from repalign._errors import require
+from repalign._io.activations import Member, load
+from repalign._representation.inputs import Step
+from repalign._representation.steps import as_steps, regress_out
+from repalign._spec import parse_spec
+
+preprocess_option = click.option(
+    "--preprocess",
+    multiple=True,
+    metavar="STEP",
+    help="center, standardize, unit_rows, drop_components:k=K or regress_out:file=PATH. Repeat for several.",
+)
+paired_option = click.option(
+    "--paired",
+    is_flag=True,
+    help="Rows go together although their samples differ, as images and captions do.",
+)
+
+
+def read_steps(texts: Sequence[str]) -> tuple[Step, ...]:
+    return as_steps([_read_step(text) for text in texts])
+
+
+def _read_step(text: str) -> str | Step:
+    name, settings = parse_spec(text)
+    if name != "regress_out":
+        return text
+    require(list(settings) == ["file"], "regress_out needs its covariates: write regress_out:file=PATH")
+    arrays = list(load(settings["file"]).values())
+    require(len(arrays) == 1, f"{settings['file']} must hold one array of covariates, not {len(arrays)}")
+    return regress_out(arrays[0])
+
+
+def require_same_samples(files: Iterable[tuple[Path, list[Member]]]) -> None:
+    sources = {
+        member.provenance.fingerprint: path / (member.model or "")
+        for path, members in files
+        for member in members
+        if member.provenance is not None
+    }
+    require(
+        len(sources) < 2,
+        f"{' and '.join(map(str, list(sources.values())[:2]))} were extracted from different samples, or "
+        "from the same in another order; if their rows do go together, as images and their captions do, "
+        "add --paired",
+    )

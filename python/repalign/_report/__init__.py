@@ -1,0 +1,1 @@
+"""Results as HTML: tables for a notebook, and whole pages."""

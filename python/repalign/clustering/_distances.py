@@ -1,0 +1,40 @@
+"""From scores to a metric."""
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._measures.registry import MeasureLike
+from repalign._representation.columns import Vector
+from repalign._scores import Scores
+
+
+def distances(scores: Scores, measure: MeasureLike | None = None) -> Vector:
+    """Scores of some inputs against themselves, as a matrix that obeys the axioms of a metric.
+
+    A metric stays as it is. A similarity s becomes √(sᵢᵢ + sⱼⱼ − 2sᵢⱼ), which for CKA is √(2 − 2s), and a
+    squared distance becomes its root. The two orders of a pair are averaged. If the triangle inequality still
+    fails, each distance is shortened to that of the shortest path.
+    """
+    from scipy.sparse.csgraph import csgraph_from_dense, shortest_path
+
+    require(isinstance(scores, Scores), "pass a Scores; Scores.from_matrix makes one from a matrix")
+    key, labels = scores._key(measure), scores.rows
+    chosen, matrix = scores._record.measures[key], scores[key]
+    is_mirrored = labels == scores.columns and (
+        scores._record.against_itself or not chosen.symmetric or np.allclose(matrix, matrix.T, equal_nan=True)
+    )
+    require(is_mirrored, "this needs the scores of some inputs against themselves, as pairwise(xs) gives")
+    require(len(labels) > 1, "this needs at least two inputs")
+    if not chosen.higher_is_similar:
+        np.fill_diagonal(matrix, 0.0)
+    for i, j in np.argwhere(np.isnan(matrix))[:1]:
+        require(False, f"{key} has no score for {labels[i]!r} with {labels[j]!r}: leave that input out")
+    if chosen.higher_is_similar:
+        matrix = matrix.diagonal() + matrix.diagonal()[:, None] - matrix - matrix.T
+    else:
+        require(matrix.min() >= 0, f"{key} has negative values, so it is no distance")
+        matrix = (matrix + matrix.T) / 2
+    if chosen.higher_is_similar or chosen._definition.is_squared:
+        matrix = np.sqrt(matrix.clip(0))
+    metric: Vector = shortest_path(csgraph_from_dense(matrix, null_value=np.inf), directed=False)
+    return metric

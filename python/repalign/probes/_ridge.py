@@ -1,0 +1,144 @@
+"""Ridge probes on two inputs, and how far they can part."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign import _native
+from repalign._errors import UndefinedError, require
+from repalign._io.record import Heading, Record
+from repalign._matrices import matrices_of, normalised, paired_matrices
+from repalign._measures.custom import stand_in
+from repalign._measures.registry import measure
+from repalign._pairwise import fill_here
+from repalign._representation.collection import Collection, as_entries
+from repalign._representation.columns import Vector, safe_norm
+from repalign._representation.features import RTOL
+from repalign._representation.handle import RepresentationLike
+from repalign._scores import Scores
+from repalign.stats._study import pair_grid, random_state, require_count, require_share
+
+
+class RidgeBound(NamedTuple):
+    """On the mean squared difference of two probes' fitted values, for any target of mean square 1."""
+
+    worst: float
+    """‖Pₓ − Pᵧ‖²_op, which `worst_task` attains."""
+    gulp_squared: float
+    """It is never under `worst`. For Gaussian targets it is the expected sum of the squared differences."""
+    worst_task: Vector
+
+
+def ridge_bound(x: ArrayLike, y: ArrayLike, lam: float = 0.01) -> RidgeBound:
+    """How far probes on x (n×p) and y (n×q) can disagree, and the target on which they do.
+
+    >>> import repalign as ra
+    >>> bound = ra.probes.ridge_bound([[0, 0], [1, 0], [0, 2], [3, 1]], [1, 0, 2, 5])
+    >>> round(bound.worst, 4), round(bound.gulp_squared, 4)
+    (0.9402, 1.3039)
+    """
+    measure("gulp", lam=lam)
+    sides = []
+    for name, rows in zip("xy", paired_matrices(x=x, y=y), strict=True):
+        basis, values, _ = _decomposed(normalised(rows, name)[0])
+        sides.append(basis * (values / np.hypot(values, math.sqrt(lam))))
+    # The difference lives in the span of the two, so no n×n matrix is needed.
+    span, factor = np.linalg.qr(np.hstack(sides))
+    left, right = np.hsplit(factor, [sides[0].shape[1]])
+    values, vectors = np.linalg.eigh(left @ left.T - right @ right.T)
+    task = span @ vectors[:, np.abs(values).argmax()] * math.sqrt(len(span))
+    return RidgeBound(
+        float(np.square(values).max()), float(values @ values), task * np.sign(task[np.abs(task).argmax()])
+    )
+
+
+def gulp_path(
+    x: RepresentationLike, y: RepresentationLike, lams: Iterable[float] | None = None
+) -> dict[float, float]:
+    """GULP at each ridge, from one decomposition of each input. By default, 0 and each power of ten from 1e-6
+    to 1."""
+    ridges = [0.0, *(10.0**power for power in range(-6, 1))] if lams is None else list(map(float, lams))
+    grid = fill_here(pair_grid(x, y, [measure("gulp", lam=lam) for lam in ridges], None))
+    grid.raise_failure()
+    scores = grid.scores()
+    return {lam: scores[measure("gulp", lam=lam)].item() for lam in ridges}
+
+
+def disagreement(
+    xs: Collection,
+    lam: float = 0.01,
+    *,
+    targets: ArrayLike | None = None,
+    held_out: float = 0.3,
+    tasks: int = 100,
+    seed: int = 0,
+) -> Scores:
+    """For each pair of `xs`, the mean squared difference of their probes' predictions on held-out rows.
+
+    Args:
+        xs: As for `pairwise`.
+        lam: The probes' ridge.
+        targets: A row for each sample and a column for each task. By default, standard Gaussian noise.
+        held_out: The share of the rows that the probes do not see.
+        tasks: The number of Gaussian targets.
+        seed: For those, and for the split.
+    """
+    from scipy.spatial.distance import pdist, squareform
+
+    measure("gulp", lam=lam)
+    require_share("held_out", held_out)
+    require_count("tasks", tasks, 1)
+    entries, random = as_entries(xs, "xs", ()), random_state(seed)
+    inputs = matrices_of(entries)
+    count = len(inputs[0])
+    test, train = np.split(random.permutation(count), [math.ceil(held_out * count)])
+    require(len(train) >= 2, f"holding out {len(test)} of {count} rows leaves too few to fit")
+    wanted = (
+        random.standard_normal((count, tasks))
+        if targets is None
+        else paired_matrices(xs=inputs[0], targets=targets)[1]
+    )
+    predictions = []
+    for entry, rows in zip(entries, inputs, strict=True):
+        seen, norm = normalised(rows[train], entry.name)
+        basis, values, directions = _decomposed(seen)
+        weights = directions.T @ ((values / (values**2 + lam))[:, None] * (basis.T @ wanted[train]))
+        predictions.append(
+            ((rows[test] - rows[train].mean(axis=0, dtype=np.float64)) / norm @ weights).ravel()
+        )
+    matrix = squareform(pdist(np.array(predictions), "sqeuclidean")) / len(predictions[0])
+    headings, key = [Heading(entry.label, entry.model, ()) for entry in entries], "probe_disagreement"
+    measures = {key: stand_in(key, higher_is_similar=False, symmetric=True)}
+    return Scores(Record(headings, headings, True, measures, {key: matrix}, [], [], _native.VERSION))
+
+
+def rank_correlations(scores: Scores, outcome: Scores) -> dict[str, float]:
+    """For each measure of `scores`, Spearman's correlation over the pairs of inputs between its dissimilarity
+    and that of `outcome`, such as a `disagreement`."""
+    from scipy.stats import spearmanr
+
+    labels = scores.rows
+    require(
+        labels == scores.columns == outcome.rows == outcome.columns,
+        "both must score the same inputs against themselves",
+    )
+    require(len(labels) >= 3, "a correlation over pairs needs at least 3 inputs")
+    found, is_pair = {}, ~np.eye(len(labels), dtype=bool)
+    for key, own in zip(scores, scores.measures, strict=True):
+        sides = scores[key][is_pair], np.asarray(outcome)[is_pair]
+        if not all(np.isfinite(side).all() and safe_norm(side - side[0]) for side in sides):
+            raise UndefinedError(
+                f"{key} or the outcome is missing for some pair, or the same for all of them"
+            )
+        is_turned = own.higher_is_similar != outcome.measures[0].higher_is_similar
+        found[key] = float(spearmanr(*sides).statistic) * (-1 if is_turned else 1)
+    return found
+
+
+def _decomposed(rows: Vector) -> tuple[Vector, Vector, Vector]:
+    basis, values, directions = np.linalg.svd(rows, full_matrices=False)
+    is_kept = values >= RTOL * values[0]
+    return basis[:, is_kept], values[is_kept], directions[is_kept]

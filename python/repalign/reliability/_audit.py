@@ -1,0 +1,247 @@
+"""Gathering the evidence on one score."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign._errors import InputError, UndefinedError, require
+from repalign._grid import Grid
+from repalign._matrices import paired_matrices
+from repalign._measures.job import Positions
+from repalign._measures.registry import MeasureLike, as_measures
+from repalign._representation.arrays import as_codes
+from repalign._representation.columns import Rows, Statistics, Vector
+from repalign._representation.handle import RepresentationLike, as_input
+from repalign._representation.inputs import Input
+from repalign._representation.steps import DropComponents, Preprocess
+from repalign._runtime import ProgressBar
+from repalign.reliability._evidence import Confound, Opinion, Part, RowInfluence, above_chance
+from repalign.reliability._influence import LinearPair
+from repalign.reliability._verdict import Audit
+from repalign.stats._intervals import SPLITS, Interval, least_rows, split_cells
+from repalign.stats._matches import FAMILIES
+from repalign.stats._permutation import Null, shuffle_cells
+from repalign.stats._study import Study, pair_grid, require_count, studying
+
+_CANDIDATES = 20
+_MOST_ROWS = 10
+_OTHERS_PERMUTATIONS = 39
+_LEAST_WIDTH = 4
+"""With fewer columns, one of them is bound to matter."""
+
+
+def audit(
+    x: RepresentationLike,
+    y: RepresentationLike,
+    measure: MeasureLike = "cka",
+    *,
+    labels: ArrayLike | None = None,
+    covariates: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    permutations: int = 199,
+    seed: int = 0,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> Audit:
+    """Whether a score comes from chance, a few rows, one unit, one direction or a confound.
+
+    It holds float64 copies of both inputs. Rows are ranked by their exact effect on linear CKA, and the top
+    20 then by their effect on the measure itself.
+
+    Args:
+        x: A row for each sample.
+        y: Likewise.
+        measure: Any that pairs the rows.
+        labels: A class for each row. Their share is reported, but is no cause for alarm.
+        covariates: A number for each row that should not decide the score, such as a text's token count; or
+            several, as columns or by name.
+        permutations: For the chance level.
+        seed: For the shuffles and the splits.
+        preprocess: As for `pairwise`, like `threads`, `memory` and `progress`.
+
+    >>> import numpy as np, repalign as ra
+    >>> x, y = np.random.RandomState(0).standard_normal((2, 300, 10))
+    >>> x[7], y[7] = 100, -100
+    >>> found = ra.reliability.audit(x, y)
+    >>> round(found.score, 2), found.trustworthy, found.alarms
+    (1.0, False, ['Row 7 decides it: without it the score is 0.034.'])
+    """
+    require_count("permutations", permutations, 19)
+    grid = pair_grid(x, y, [measure], preprocess)
+    count = grid.entries[0].input.shape[0]
+    classes = None if labels is None else as_codes(labels, "labels", count)
+    require(
+        classes is None or classes.max() < count - 1,
+        "every row has a label of its own: pass numbers as covariates",
+    )
+    groups = {name: _groups(values, name, count) for name, values in _named(covariates).items()}
+    with studying(grid, threads, memory, progress) as study:
+        null = shuffle_cells(study, permutations, None, seed)
+        sides = [own.to_array(study.context.runner) for own in Rows().of(study.inputs, study.context)]
+        inquiry = _Inquiry(study, null, sides, LinearPair(*sides), seed)
+        interval, doubts = inquiry.interval()
+        return Audit(
+            measure=study.measure,
+            score=study.observed.item(),
+            chance=null.chance.item(),
+            best_possible=study.sign * null.ceiling.item(),
+            p_value=null.p_values.item(),
+            null=null.best.null,
+            interval=interval,
+            rows=inquiry.rows(),
+            parts=list(inquiry.parts()),
+            score_without_top_components=inquiry.without_components([0, 1]),
+            labels=None if classes is None else inquiry.confound("labels", classes),
+            covariates=[inquiry.confound(name, codes) for name, codes in groups.items()],
+            opinions=list(inquiry.opinions()),
+            cautions=grid.cautions(),
+            notes=doubts,
+            shapes=(study.inputs[0].shape, study.inputs[1].shape),
+            preprocess=grid.record().shared_steps or [],
+            seed=seed,
+            _principal=[own[:, :50] for own in inquiry.linear.principal],
+        )
+
+
+def _named(covariates: Any) -> Mapping[str, ArrayLike]:
+    if covariates is None or hasattr(covariates, "columns") or isinstance(covariates, Mapping):
+        return {} if covariates is None else {str(name): own for name, own in covariates.items()}
+    [columns] = paired_matrices(covariates=covariates)
+    return {
+        "the covariate" if columns.shape[1] == 1 else f"covariate {i}": own for i, own in enumerate(columns.T)
+    }
+
+
+def _groups(covariate: ArrayLike, name: str, count: int) -> Positions:
+    """Rows of equal value or, if there are many values, of like value."""
+    [values] = paired_matrices(**{name: covariate})
+    require(
+        values.shape == (count, 1),
+        f"{name} has shape {values.shape}, but needs a number for each of {count} rows",
+    )
+    distinct, codes, sizes = np.unique(values.ravel(), return_inverse=True, return_counts=True)
+    most = int(np.clip(count // 10, 2, 100))
+    return (
+        codes
+        if len(distinct) <= most
+        else as_codes((np.cumsum(sizes) - sizes)[codes] * most // count, name, count)
+    )
+
+
+@dataclass(frozen=True)
+class _Inquiry:
+    study: Study
+    null: Null
+    sides: list[Vector]
+    """After preprocessing."""
+    linear: LinearPair
+    seed: int
+
+    @property
+    def has_features(self) -> bool:
+        return self.study.measure.input_kind == "features"
+
+    def interval(self) -> tuple[Interval | None, list[str]]:
+        if self.study.rows < least_rows(self.study):
+            return None, [f"there is no interval, which needs {least_rows(self.study)} rows"]
+        try:
+            splits = split_cells(self.study, SPLITS // 2, self.seed)
+        except UndefinedError as error:
+            return None, [str(error)]
+        bounds = (own.item() for own in splits.intervals(0.95))
+        return Interval(self.study.observed.item(), *bounds), [splits.doubt] if splits.doubt else []
+
+    def rows(self) -> list[RowInfluence]:
+        study = self.study
+        most = min(
+            int(np.clip(study.rows // 40, 1, _MOST_ROWS)), study.rows - max(study.definition.min_rows, 2)
+        )
+        if most < 1:
+            return []
+        candidates = self.linear.strongest_rows(_CANDIDATES)
+        alone = self._without_rows([[row] for row in candidates])
+        ranks = np.argsort(-np.abs(alone - study.observed), kind="stable")[:most]
+        together = self._without_rows([candidates[ranks[: count + 1]] for count in range(len(ranks))])
+        return list(map(RowInfluence, candidates[ranks].tolist(), alone[ranks].tolist(), together.tolist()))
+
+    def _without_rows(self, choices: list[Any]) -> Vector:
+        """Where nothing that has a score is left, the chance level stands in."""
+        subsets = (np.delete(np.arange(self.study.rows), rows) for rows in choices)
+        scores = np.concatenate([own for own, _ in self.study.on_subsets(subsets, len(choices))])
+        return np.where(np.isnan(scores), self.null.chance, scores)
+
+    def parts(self) -> Iterator[Part]:
+        for side, name in enumerate("xy" if self.has_features else ""):
+            if self.sides[side].shape[1] < _LEAST_WIDTH:
+                continue
+            [columns] = Statistics().of([self.study.inputs[side]], self.study.context)
+            unit = self.linear.top_unit(
+                side, int(columns.deviation.argmax()) if columns.top_share > 0.5 else None
+            )
+            inputs = self.study.inputs
+            inputs[side] = as_input(np.delete(self.sides[side], unit.position, axis=1), name)
+            variance = float(columns.variance_shares[unit.position])
+            yield Part(name, "unit", unit.position, variance, unit.share, self._score(inputs))
+            variance = float(np.square(self.linear.principal[side][:, 0]).sum())
+            yield Part(
+                name,
+                "component",
+                0,
+                variance,
+                self.linear.top_component_share(side),
+                self.without_components([side]),
+            )
+
+    def without_components(self, sides: list[int]) -> float | None:
+        if not self.has_features or min(min(self.sides[side].shape) for side in sides) < _LEAST_WIDTH:
+            return None
+        return self._score(
+            [
+                own.then(DropComponents(1)) if side in sides else own
+                for side, own in enumerate(self.study.inputs)
+            ]
+        )
+
+    def confound(self, name: str, codes: Positions) -> Confound:
+        within, chance = (
+            shuffle_cells(self.study, len(self.null.shuffled), codes, self.seed),
+            self.null.chance.item(),
+        )
+        share = float(np.clip(above_chance(within.chance.item(), chance, self.study.observed.item()), 0, 1))
+        residuals = [as_input(_less_group_means(own, codes), "a residual") for own in self.sides]
+        without = self._score(residuals) if self.has_features else None
+        return Confound(name, within.chance.item(), share, within.p_values.item(), without)
+
+    def opinions(self) -> Iterator[Opinion]:
+        study, entries = self.study, self.study.grid.entries
+        for key, other in as_measures(FAMILIES).items():
+            if other.family == study.measure.family or not self.has_features:
+                continue
+            # One that needs more rows or memory than there is, or has no value here, has no opinion.
+            with suppress(InputError, UndefinedError):
+                own = Study.of(
+                    Grid(entries[:1], entries[1:], {key: other}), study.context, ProgressBar(False)
+                )
+                null = shuffle_cells(own, _OTHERS_PERMUTATIONS, None, self.seed)
+                score, chance, best = own.observed.item(), null.chance.item(), own.sign * null.ceiling.item()
+                yield Opinion(
+                    key, other.family, score, chance, above_chance(score, chance, best), null.p_values.item()
+                )
+
+    def _score(self, inputs: list[Input]) -> float | None:
+        if min(item.shape[1] for item in inputs) < self.study.definition.min_columns:
+            return None
+        [score] = self.study.run(inputs, (self.study.left, self.study.right), self.study.context)[0].tolist()
+        return None if np.isnan(score) else float(score)
+
+
+def _less_group_means(rows: Vector, codes: Positions) -> Vector:
+    sums = np.zeros((codes.max() + 1, rows.shape[1]))
+    np.add.at(sums, codes, rows)
+    residuals: Vector = rows - (sums / np.bincount(codes)[:, None])[codes]
+    return residuals

@@ -1,0 +1,94 @@
+"""What an audit finds, as plain data."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from repalign._measures.measure_type import Measure
+from repalign._representation.columns import Vector
+from repalign.stats._intervals import Interval
+
+ALPHA = 0.05
+
+
+class RowInfluence(NamedTuple):
+    row: int
+    score_without: float
+    score_without_these: float
+    """Without this row and all those before it."""
+
+
+class Part(NamedTuple):
+    """A unit or a component of one input."""
+
+    input: str
+    kind: str
+    position: int
+    variance_share: float
+    alignment_share: float
+    """Of ‖XᵀY‖², on which linear CKA rests."""
+    score_without: float | None
+    """None if the measure then has no value."""
+
+
+class Confound(NamedTuple):
+    name: str
+    chance_within: float
+    """With rows shuffled only among those of the same label, or of like values."""
+    share: float
+    """How much of the score above chance that accounts for."""
+    p_value_within: float
+    score_without: float | None
+    """With the groups' means taken out of both inputs."""
+
+
+class Opinion(NamedTuple):
+    measure: str
+    family: str
+    score: float
+    chance: float
+    above_chance: float
+    """From 0 at chance to 1 at the best possible score."""
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Evidence:
+    measure: Measure
+    score: float
+    chance: float
+    best_possible: float
+    p_value: float
+    null: Vector
+    interval: Interval | None
+    """At 95%. None with too few rows, or if the measure has no value on a part of them."""
+    rows: list[RowInfluence]
+    parts: list[Part]
+    score_without_top_components: float | None
+    """Without that of x and that of y."""
+    labels: Confound | None
+    covariates: list[Confound]
+    opinions: list[Opinion]
+    """From measures of other families."""
+    cautions: list[str]
+    """What the measure itself warns of, such as a high chance level."""
+    notes: list[str]
+    """On the interval."""
+    seed: int
+    shapes: tuple[tuple[int, int], tuple[int, int]]
+    preprocess: list[str]
+    _principal: list[Vector]
+    """Each input's rows on its leading components."""
+
+    @property
+    def influential_rows(self) -> list[int]:
+        """Strongest first."""
+        return [own.row for own in self.rows]
+
+    def above_chance(self, score: float) -> float:
+        return above_chance(score, self.chance, self.best_possible)
+
+
+def above_chance(score: float, chance: float, best: float) -> float:
+    """0 where chance leaves no room."""
+    has_room = abs(best - chance) > 1e-5 * max(abs(best), abs(chance))
+    return (score - chance) / (best - chance) if has_room else 0.0

@@ -1,0 +1,92 @@
+"""What linear CKA owes to single rows, units and components."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign._errors import require
+from repalign._matrices import centred, normalised, paired_matrices
+from repalign._measures.job import Positions
+from repalign._representation.columns import Vector
+
+_CANCELLED = 1e-6
+"""When less than this share of a sum remains without a row, too few of its digits do."""
+
+
+def leave_one_out_cka(x: ArrayLike, y: ArrayLike) -> Vector:
+    """For each row, the exact linear CKA without it, at the cost of about two scores for all of them.
+
+    It is 0 for a row without which x or y is constant.
+    """
+    left, right = paired_matrices(x=x, y=y)
+    require(len(left) >= 3, f"leaving a row out needs at least 3, but there are {len(left)}")
+    return LinearPair(left.astype(np.float64), right.astype(np.float64)).leave_one_out()
+
+
+@dataclass(frozen=True)
+class Owed:
+    """One of the terms that ‖XᵀY‖² is the sum of."""
+
+    position: int
+    share: float
+
+
+class LinearPair:
+    def __init__(self, x: Vector, y: Vector) -> None:
+        self._given = x, y
+        self._sides = normalised(x, "x")[0], normalised(y, "y")[0]
+
+    @cached_property
+    def _narrow(self) -> list[Vector]:
+        """With the same kernels, and no more columns than rows."""
+        return [
+            own if own.shape[1] <= len(own) else np.asarray(np.linalg.qr(own.T, mode="r")).T
+            for own in self._sides
+        ]
+
+    @cached_property
+    def principal(self) -> list[Vector]:
+        """Each side on its principal components, the strongest first."""
+        return [own @ np.linalg.eigh(own.T @ own)[1][:, ::-1] for own in self._narrow]
+
+    def leave_one_out(self) -> Vector:
+        x, y = self._narrow
+        shares = np.array([_without_each_row(a, b) for a, b in [(x, y), (x, x), (y, y)]])
+        is_cancelled = (shares[1:] < _CANCELLED * shares[1:].max(axis=1, keepdims=True)).any(axis=0)
+        scores: Vector = shares[0] / np.sqrt(np.where(is_cancelled, 1.0, shares[1] * shares[2]))
+        for row in np.flatnonzero(is_cancelled):
+            rest = [centred(np.delete(own, row, axis=0)) for own in self._given]
+            scores[row] = LinearPair(*rest).cka if all(own.any() for own in rest) else 0.0
+        return scores.clip(0, 1)
+
+    @property
+    def cka(self) -> float:
+        x, y = self._narrow
+        return float(np.square(x.T @ y).sum() / np.linalg.norm(x.T @ x) / np.linalg.norm(y.T @ y))
+
+    def strongest_rows(self, count: int) -> Positions:
+        return np.argsort(-np.abs(self.leave_one_out() - self.cka), kind="stable")[:count]
+
+    def top_unit(self, side: int, chosen: int | None) -> Owed:
+        shares = self._shares(self._sides[side], side)
+        unit = int(shares.argmax()) if chosen is None else chosen
+        return Owed(unit, float(shares[unit]))
+
+    def top_component_share(self, side: int) -> float:
+        return float(self._shares(self.principal[side], side)[0])
+
+    def _shares(self, columns: Vector, side: int) -> Vector:
+        terms: Vector = np.square(columns.T @ self._narrow[1 - side]).sum(axis=1)
+        return terms / (terms.sum() or 1.0)
+
+
+def _without_each_row(x: Vector, y: Vector) -> Vector:
+    """‖XᵀY‖². Taking a row from centred inputs takes n/(n − 1)·xᵢyᵢᵀ from their product."""
+    product, weight = x.T @ y, len(x) / (len(x) - 1)
+    lengths = np.einsum("ij,ij->i", x, x) * np.einsum("ij,ij->i", y, y)
+    left: Vector = (
+        np.square(product).sum() - 2 * weight * np.einsum("ij,ij->i", x @ product, y) + weight**2 * lengths
+    )
+    return left

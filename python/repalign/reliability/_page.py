@@ -1,0 +1,73 @@
+"""An audit as a page."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from repalign._report import html
+from repalign.reliability._evidence import Evidence
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from repalign.reliability._verdict import Audit
+
+
+def write_audit(found: "Audit", path: Path, title: str) -> None:
+    html.check_page(path)
+    pieces = [html.paragraph(found.summary), html.picture(_draw(found), "Chance, and each input's rows")]
+    if found.cautions or found.notes:
+        pieces += [html.heading("Warnings"), html.bullets(found.cautions + found.notes)]
+    for name, table in found._tables().items():
+        pieces += [html.heading(name), html.table(*table)]
+    settings = [
+        *html.measure_settings(found.measure),
+        ("preprocessing", ", ".join(found.preprocess) or "none"),
+        ("shapes", " and ".join(f"{rows:,}×{columns:,}" for rows, columns in found.shapes)),
+        ("permutations", str(len(found.null))),
+        ("seed", str(found.seed)),
+    ]
+    html.write_page(
+        path, title, [*pieces, html.heading("Parameters"), html.table(["setting", "value"], settings)]
+    )
+
+
+def _draw(found: Evidence) -> "Figure":
+    import matplotlib.pyplot as plt
+
+    figure, axes = plt.subplots(2, 3, figsize=(10.5, 6.4), layout="constrained")
+    chance, influence = axes[:, 0]
+    null = found.null[np.isfinite(found.null)]
+    ends = np.array([*null, found.score, found.best_possible])
+    chance.hist(
+        null,
+        np.linspace(ends.min() - 1e-3 * abs(ends).max(), ends.max() + 1e-12, 50),
+        color="grey",
+        label="shuffled",
+    )
+    chance.axvline(found.score, color="C3", label="observed")
+    if found.interval is not None:
+        chance.axvspan(found.interval.low, found.interval.high, color="C3", alpha=0.15, label="95% interval")
+    chance.set(title="The score and chance", xlabel="score", yticks=[])
+    chance.legend(fontsize=8)
+    influence.plot([found.score, *(row.score_without_these for row in found.rows)], marker="o")
+    influence.axhline(found.chance, color="grey", linestyle=":", label="chance")
+    influence.set(
+        title="Without the strongest rows", xlabel="rows left out", xticks=range(len(found.rows) + 1)
+    )
+    influence.legend(fontsize=8)
+    # Ordered along the top component of x, so that shared structure shows as the same blocks.
+    order = np.argsort(found._principal[0][:, 0])
+    shown = order[np.linspace(0, len(order) - 1, min(len(order), 150)).astype(int)]
+    for name, rows, (plane, heatmap) in zip("xy", found._principal, axes[:, 1:].T, strict=True):
+        points = np.pad(rows, [(0, 0), (0, 1)])[:, :2]
+        plane.scatter(*points.T, s=6, alpha=0.5, linewidths=0)
+        for row in found.influential_rows[:3]:
+            plane.annotate(str(row), points[row], color="C3", fontsize=8)
+        plane.scatter(*points[found.influential_rows].T, s=24, facecolors="none", edgecolors="C3")
+        plane.set(title=f"{name} on its top two components", xticks=[], yticks=[])
+        kernel = rows[shown] @ rows[shown].T
+        heatmap.imshow(kernel, cmap="RdBu_r", vmin=-abs(kernel).max(), vmax=abs(kernel).max())
+        heatmap.set(title=f"Inner products of rows of {name}", xticks=[], yticks=[])
+    return figure

@@ -1,0 +1,63 @@
+"""Linear CKA between a representation and itself with some rows shifted, in closed form."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign._errors import require
+from repalign._matrices import normalised, paired_matrices
+from repalign._representation.arrays import as_real_array
+from repalign._representation.columns import Vector, safe_norm
+from repalign.reliability._transformations import as_direction, as_mask
+
+
+def translation_curve(x: ArrayLike, moved: ArrayLike, direction: ArrayLike, distances: ArrayLike) -> Vector:
+    """`cka(x, translate(x, moved, direction, c))` at each c of `distances`. It need not be monotone.
+
+    >>> import repalign as ra
+    >>> x, moved = [[0, 0], [1, 0], [0, 2], [3, 1]], [False, False, True, True]
+    >>> ra.reliability.translation_curve(x, moved, [0, 1], [0, 1, 10]).round(4)
+    array([1.    , 0.9126, 0.5114])
+    """
+    rows, norm, marks = _prepared(x, moved)
+    along, given = (
+        as_direction(direction, rows.shape[1]),
+        as_real_array(np.atleast_1d(distances), "distances"),
+    )
+    require(bool(np.isfinite(given).all()), "distances must be finite; translation_limit gives the limit")
+    # Only the coordinate along the direction changes, so K becomes R + wwᵀ, in which nothing cancels.
+    start = rows @ along
+    rest = rows - np.outer(start, along)
+    ends = start[:, None] + np.outer(marks, given.ravel() / norm)
+    shrink = 1 / np.maximum(np.abs(ends).max(axis=0), 1.0)
+    ends, fixed = ends * shrink, _kernel_norm(rest) ** 2
+    with_rest = np.square(rest.T @ ends).sum(axis=0)
+    cross = (fixed + np.square(start @ rest).sum()) * shrink**2 + with_rest + (start @ ends) ** 2
+    own = fixed * shrink**4 + 2 * with_rest * shrink**2 + np.square(ends).sum(axis=0) ** 2
+    require(bool((own > 1e-40).all()), "at one of the distances every row is the same, so CKA has no value")
+    curve: Vector = np.minimum(cross / np.sqrt(own) / _kernel_norm(rows), 1.0)
+    return curve.reshape(np.shape(distances))
+
+
+def translation_limit(x: ArrayLike, moved: ArrayLike) -> float:
+    """Where `translation_curve` ends, in any direction.
+
+    ρ/(1 − ρ)·‖mean of the moved rows‖²/mean ‖row‖²·√PR for centred x, where ρ is the share of the rows that
+    move and PR the effective dimension.
+
+    >>> import repalign as ra
+    >>> x, moved = [[0, 0], [1, 0], [0, 2], [3, 1]], [False, False, True, True]
+    >>> round(ra.reliability.translation_limit(x, moved), 4)
+    0.4924
+    """
+    rows, _, marks = _prepared(x, moved)
+    return float(np.square(marks @ rows).sum() / (marks @ marks) / _kernel_norm(rows)) if marks.any() else 1.0
+
+
+def _prepared(x: ArrayLike, moved: ArrayLike) -> tuple[Vector, float, Vector]:
+    rows, norm = normalised(paired_matrices(x=x)[0], "x")
+    mask = as_mask(moved, len(rows))
+    return rows, norm, mask - mask.mean()
+
+
+def _kernel_norm(rows: Vector) -> float:
+    return safe_norm(rows.T @ rows if len(rows) > rows.shape[1] else rows @ rows.T)

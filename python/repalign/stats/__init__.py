@@ -1,0 +1,23 @@
+"""Whether a score is above chance, how sure it is, and which layer really matches which."""
+
+from repalign.stats._assessment import Assessment, assess
+from repalign.stats._intervals import Interval, SampleCurve, confidence_interval, sample_curve
+from repalign.stats._matches import Agreement, Match, agreement, best_matches
+from repalign.stats._permutation import PairwiseTest, PermutationTest, pairwise_test, permutation_test
+
+__all__ = [
+    "Agreement",
+    "Assessment",
+    "Interval",
+    "Match",
+    "PairwiseTest",
+    "PermutationTest",
+    "SampleCurve",
+    "agreement",
+    "assess",
+    "best_matches",
+    "confidence_interval",
+    "pairwise_test",
+    "permutation_test",
+    "sample_curve",
+]

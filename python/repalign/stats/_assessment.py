@@ -1,0 +1,106 @@
+"""Score, chance, interval and p, in one table."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign._errors import require_extra
+from repalign._grid import Grid
+from repalign._io.scores_csv import write_table
+from repalign._io.table import format_rows
+from repalign._measures.registry import MeasureLike
+from repalign._pairwise import grid_of
+from repalign._report.html import table
+from repalign._representation.collection import Collection
+from repalign._representation.steps import Preprocess
+from repalign.stats._intervals import SPLITS, split_cells
+from repalign.stats._matches import Match, matches_of
+from repalign.stats._permutation import shuffle_cells
+from repalign.stats._study import require_share, studying
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Cell(NamedTuple):
+    measure: str
+    row: str
+    column: str
+    score: float
+    chance: float
+    low: float
+    high: float
+    p_value: float
+    corrected_p_value: float
+    calibrated: float
+
+
+@dataclass(frozen=True, repr=False)
+class Assessment:
+    __module__ = "repalign.stats"
+
+    cells: list[Cell]
+    """A named tuple for each measure and pair that has a score, with the columns of the table."""
+    matches: dict[str, dict[str, Match | None]]
+    """For each measure, as `best_matches` gives them."""
+
+    def to_frame(self) -> "pandas.DataFrame":
+        require_extra("pandas", "pandas", "to_frame")
+        import pandas
+
+        return pandas.DataFrame(self.cells)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table as .csv."""
+        write_table(Path(path), Cell._fields, self.cells)
+
+    def __repr__(self) -> str:
+        return format_rows(Cell._fields, self.cells)
+
+    def _repr_html_(self) -> str:
+        return table(Cell._fields, self.cells)
+
+
+def assess(
+    xs: Collection,
+    ys: Collection | None = None,
+    measures: MeasureLike | Iterable[MeasureLike] = "cka",
+    *,
+    permutations: int = 1000,
+    strata: ArrayLike | None = None,
+    level: float = 0.95,
+    splits: int = SPLITS,
+    seed: int = 0,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> Assessment:
+    """`pairwise_test`, `confidence_interval` and `best_matches` together, for each measure.
+
+    The correction is over the cells of one measure, and calibration is at 1 − `level`.
+    """
+    require_share("level", level)
+    whole, cells, matches = grid_of(xs, ys, measures, preprocess), [], {}
+    rows, columns = ([whole.entries[i] for i in side] for side in (whole.rows, whole.columns))
+    for key, measure in whole.measures.items():
+        with studying(
+            Grid(rows, None if whole.is_square else columns, {key: measure}), threads, memory, progress
+        ) as study:
+            parts = split_cells(study, splits, seed)
+            test = shuffle_cells(study, permutations, strata, seed, 1 - level).with_warnings()
+        parts.warn_of_doubt()
+        scores, low, high = map(study.as_grid, [study.observed, *parts.intervals(level)[:2]])
+        values = np.stack(
+            [scores, test.chance, low, high, test.p_values, test.corrected_p_values, test.calibrated], -1
+        )
+        for (row, column), own in zip(product(rows, columns), values.reshape(-1, 7).tolist(), strict=True):
+            cells += [Cell(key, row.label, column.label, *own)] if np.isfinite(own[0]) else []
+        matches[key] = matches_of(parts, level)
+    return Assessment(cells, matches)

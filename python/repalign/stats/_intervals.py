@@ -1,0 +1,201 @@
+"""How much a score would move on other samples.
+
+Drawing rows with replacement would make duplicates, which inflate neighbour overlap and debiased CKA. So the
+rows are split instead: disjoint parts are independent samples.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._errors import UndefinedError, require, require_extra, warn
+from repalign._measures.job import Positions
+from repalign._measures.registry import MeasureLike
+from repalign._representation.columns import Vector
+from repalign._representation.handle import RepresentationLike
+from repalign._representation.steps import Preprocess
+from repalign.stats._study import Study, pair_grid, random_state, require_count, require_share, studying
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+SPLITS = 40
+
+
+class Interval(NamedTuple):
+    score: float
+    low: float
+    high: float
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Scores on the two halves and the four quarters of each of some splits, over a study's cells."""
+
+    study: Study
+    halves: Vector
+    quarters: Vector
+    doubt: str | None
+
+    def standard_error(self, halves: Vector, quarters: Vector) -> Vector:
+        """Of any function of the scores, on all the rows.
+
+        A variance has a part in 1/n and one in 1/n², which rules near independence and in many dimensions.
+        Two sizes tell them apart.
+        """
+        of_half, of_quarter = (parts.var(axis=1, ddof=1).mean(axis=0) for parts in (halves, quarters))
+        variance: Vector = np.clip(0.75 * of_half - of_quarter / 8, of_half / 4, of_half / 2)
+        return np.sqrt(variance)
+
+    def quantile(self, share: float) -> float:
+        from scipy.special import stdtrit
+
+        return float(stdtrit(len(self.halves), share))
+
+    def intervals(self, level: float) -> tuple[Vector, Vector, Vector]:
+        """About the score on all rows, since that on fewer drifts."""
+        error, study = self.standard_error(self.halves, self.quarters), self.study
+        reach = np.outer([-1, 1], self.quantile((1 + level) / 2) * error)
+        low, high = np.clip(study.observed + reach, *study.measure.range)
+        return low, high, error
+
+    def warn_of_doubt(self) -> None:
+        if self.doubt is not None:
+            warn(self.doubt)
+
+
+def least_rows(study: Study) -> int:
+    return 4 * max(study.definition.min_rows, 3)
+
+
+def split_cells(study: Study, splits: int, seed: int) -> Splits:
+    require_count("splits", splits, 2)
+    least = least_rows(study)
+    require(
+        study.rows >= least,
+        f"{study.measure} is scored on quarters of the rows, so it needs {least}, not {study.rows}",
+    )
+    random = random_state(seed)
+    orders = (random.permutation(study.rows).astype(np.intp) for _ in range(splits))
+    parts = (part for order in orders for count in (2, 4) for part in _equal_parts(order, count))
+    scores, doubt = [], None
+    for place, (values, findings) in enumerate(study.on_subsets(parts, 6 * splits)):
+        scores.append(values)
+        for failure in findings.failures.values():
+            if len(values) == 1:
+                raise UndefinedError(f"there is no interval, since on a part of the rows {failure}")
+            doubt = f"some cells have no interval, since on a part of the rows {failure}"
+        if place % 6 < 2 and findings.cautions and doubt is None:
+            reason = next(iter(findings.cautions.values()))
+            doubt = f"an interval for {study.measure} may be too narrow: in a half of the rows, {reason}"
+    found = np.reshape(scores, (splits, 6, -1))
+    return Splits(study, found[:, :2], found[:, 2:], doubt)
+
+
+def _equal_parts(order: Positions, count: int) -> Iterable[Positions]:
+    return np.sort(order[: len(order) // count * count].reshape(count, -1), axis=1)
+
+
+def confidence_interval(
+    x: RepresentationLike,
+    y: RepresentationLike,
+    measure: MeasureLike = "cka:debiased=true",
+    *,
+    level: float = 0.95,
+    splits: int = SPLITS,
+    seed: int = 0,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> Interval:
+    """An interval for the score to expect on as many other independent samples.
+
+    It does not remove a measure's bias: that of plain CKA stays, and neighbour overlap still depends on n.
+
+    Args:
+        x: A row for each sample.
+        y: Likewise.
+        measure: Any.
+        level: The coverage to aim for.
+        splits: How often the rows are split at random into halves and quarters.
+        seed: For the splits.
+        preprocess: As for `pairwise`, like `threads`, `memory` and `progress`.
+
+    >>> import numpy as np, repalign as ra
+    >>> x = np.sin(np.arange(1600).reshape(200, 8) ** 2)
+    >>> found = ra.stats.confidence_interval(x, np.tanh(x[:, :4] + x[:, 4:]))
+    >>> round(found.low, 1), round(found.high, 1)
+    (0.7, 0.8)
+    """
+    require_share("level", level)
+    with studying(pair_grid(x, y, [measure], preprocess), threads, memory, progress) as study:
+        found = split_cells(study, splits, seed)
+    study.grid.scores()
+    found.warn_of_doubt()
+    return Interval(study.observed.item(), *(own.item() for own in found.intervals(level)))
+
+
+@dataclass(frozen=True, eq=False)
+class SampleCurve:
+    __module__ = "repalign.stats"
+
+    measure: str
+    sizes: NDArray[np.intp]
+    scores: Vector
+    """Sizes by repeats."""
+
+    @property
+    def mean(self) -> Vector:
+        mean: Vector = self.scores.mean(axis=1)
+        return mean
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Figure":
+        """The mean, in a band from the lowest score to the highest."""
+        require_extra("matplotlib", "plot", "plotting")
+        from repalign._plot.curves import draw_band
+
+        return draw_band(self.sizes, self.scores, "samples", self.measure, ax)
+
+
+def sample_curve(
+    x: RepresentationLike,
+    y: RepresentationLike,
+    measure: MeasureLike = "cka",
+    sizes: Iterable[int] | None = None,
+    *,
+    repeats: int = 10,
+    seed: int = 0,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> SampleCurve:
+    """The score on `repeats` random subsets of each size. If it still moves at the end, more rows would
+    change it. By default the sizes double up to all the rows."""
+    require_count("repeats", repeats, 1)
+    with studying(pair_grid(x, y, [measure], preprocess), threads, memory, progress) as study:
+        least, random = study.definition.min_rows, random_state(seed)
+        if sizes is None:
+            sizes = [
+                study.rows >> halved for halved in range(7) if not halved or study.rows >> halved >= least + 8
+            ]
+        counts = sorted(set(sizes))
+        require(bool(counts), "sizes is empty")
+        for size in counts:
+            require_count("a size", size, least)
+            require(size <= study.rows, f"a size is {size}, but there are {study.rows} rows")
+        partial = [size for size in counts if size < study.rows for _ in range(repeats)]
+        subsets = (np.sort(random.permutation(study.rows)[:size]).astype(np.intp) for size in partial)
+        scores = np.full(len(counts) * repeats, study.observed.item())
+        for place, (values, findings) in enumerate(study.on_subsets(subsets, len(partial))):
+            for failure in findings.failures.values():
+                raise UndefinedError(f"on {partial[place]} of the rows, {failure}")
+            scores[place] = values.item()
+    study.grid.scores()
+    return SampleCurve(str(study.measure), np.array(counts), scores.reshape(-1, repeats))

@@ -1,0 +1,148 @@
+"""Which column matches each row, and how firmly. On real layers every cell is above chance."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._io.table import align, printable
+from repalign._measures.registry import MeasureLike, as_measures
+from repalign._pairwise import grid_of, pairwise
+from repalign._representation.collection import Collection, as_entries
+from repalign._representation.handle import Representation
+from repalign._representation.steps import Preprocess, as_steps
+from repalign.stats._intervals import SPLITS, Splits, split_cells
+from repalign.stats._study import require_share, studying
+
+FAMILIES = ("cka:debiased=true", "procrustes", "gulp", "mutual_knn", "rsa:metric=euclidean")
+"""One measure of each."""
+
+
+class Match(NamedTuple):
+    best: str
+    score: float
+    margin: float
+    """How much more similar it is than the next column."""
+    tied: list[str]
+    """The columns that could be the best on other samples, `best` first."""
+    stability: float
+    """The share of halves of the rows on which it is the best."""
+
+
+def best_matches(
+    xs: Collection,
+    ys: Collection | None = None,
+    measure: MeasureLike = "cka",
+    *,
+    level: float = 0.95,
+    splits: int = SPLITS,
+    seed: int = 0,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> dict[str, Match | None]:
+    """For each of `xs`, the most similar of `ys`, or None if fewer than two have a score.
+
+    All cells share the same splits of the rows, so their differences are known far better than they are.
+    `tied` aims to hold the true best with probability `level`. The rest is as for `confidence_interval`.
+    """
+    require_share("level", level)
+    with studying(grid_of(xs, ys, [measure], preprocess), threads, memory, progress) as study:
+        found = split_cells(study, splits, seed)
+    study.grid.scores()
+    found.warn_of_doubt()
+    return matches_of(found, level)
+
+
+def matches_of(splits: Splits, level: float) -> dict[str, Match | None]:
+    study, entries = splits.study, splits.study.grid.entries
+    scores, halves, quarters = (
+        study.sign * study.as_grid(v) for v in (study.observed, splits.halves, splits.quarters)
+    )
+    matches: dict[str, Match | None] = dict.fromkeys(entries[i].label for i in study.grid.rows)
+    for i, label in enumerate(matches):
+        ranked = np.argsort(-scores[i], kind="stable")[: np.isfinite(scores[i]).sum()]
+        if len(ranked) < 2:
+            continue
+        gaps, *on_parts = (
+            own[..., i, ranked[:1]] - own[..., i, ranked] for own in (scores, halves, quarters)
+        )
+        reach = splits.quantile(1 - (1 - level) / (len(ranked) - 1)) * splits.standard_error(*on_parts)
+        # A column with no standard error cannot be ruled out.
+        tied = [entries[study.grid.columns[j]].label for j in ranked[~(gaps > reach)]]
+        stability = float((on_parts[0][..., 1:] > 0).all(axis=-1).mean())
+        matches[label] = Match(
+            tied[0], study.sign * float(scores[i, ranked[0]]), float(gaps[1]), tied, stability
+        )
+    return matches
+
+
+@dataclass(frozen=True, repr=False)
+class Agreement:
+    __module__ = "repalign.stats"
+
+    choices: dict[str, dict[tuple[str, str], str | None]]
+    """For each row, its best match under each measure and preprocessing."""
+
+    @property
+    def consensus(self) -> dict[str, tuple[str | None, float]]:
+        """For each row, the most common match, and the share of the choices that give it."""
+        found: dict[str, tuple[str | None, float]] = dict.fromkeys(self.choices, (None, 0.0))
+        for row, own in self.choices.items():
+            for top, count in Counter(filter(None, own.values())).most_common(1):
+                found[row] = top, count / len(own)
+        return found
+
+    def __repr__(self) -> str:
+        lines = [["", "most often", "share", "otherwise"]]
+        for row, (top, share) in self.consensus.items():
+            others = Counter(str(own) for own in self.choices[row].values() if own != top).most_common()
+            lines.append(
+                [row, str(top), f"{share:.0%}", ", ".join(f"{own} ({count})" for own, count in others)]
+            )
+        return "\n".join(align([list(map(printable, line)) for line in lines], left=4))
+
+
+def agreement(
+    xs: Collection,
+    ys: Collection | None = None,
+    measures: Iterable[MeasureLike] = FAMILIES,
+    preprocessings: Iterable[Preprocess] = (None, "standardize"),
+    *,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> Agreement:
+    """How far measures and preprocessings agree on the best match of each of `xs` among `ys`.
+
+    By default there is a measure of each of five families, on the raw and the standardised inputs.
+    """
+    chosen = as_measures(measures)
+    listed = [preprocessings] if isinstance(preprocessings, str) else preprocessings
+    chains = {", ".join(map(str, steps)) or "none": steps for steps in map(as_steps, listed)}
+    require(bool(chains), "preprocessings is empty; [None] stands for the raw inputs")
+    rows, columns = _held(xs, "xs"), None if ys is None or ys is xs else _held(ys, "ys")
+    choices: dict[str, dict[tuple[str, str], str | None]] = {row: {} for row in rows}
+    for name, steps in chains.items():
+        scores = pairwise(
+            rows,
+            columns,
+            chosen.values(),
+            preprocess=steps,
+            threads=threads,
+            memory=memory,
+            progress=progress,
+        )
+        for key in scores:
+            for row, match in scores.best_match(key).items():
+                choices[row][key, name] = match
+    return Agreement(choices)
+
+
+def _held(collection: object, argument: str) -> Mapping[str, Representation]:
+    """So that a generator is read once."""
+    return {entry.label: Representation._of(entry.input) for entry in as_entries(collection, argument, ())}

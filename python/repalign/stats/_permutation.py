@@ -1,0 +1,215 @@
+"""Permutation tests, for one pair and for a grid."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign._errors import warn
+from repalign._measures.registry import MeasureLike
+from repalign._pairwise import grid_of
+from repalign._representation.collection import Collection
+from repalign._representation.columns import Vector
+from repalign._representation.handle import RepresentationLike
+from repalign._representation.steps import Preprocess
+from repalign._scores import Scores
+from repalign.stats._null import draw_orders, null_scores
+from repalign.stats._study import Study, pair_grid, require_count, require_share, studying
+
+_TIE = 2e-6
+"""A shuffled score this near the observed one, relatively, differs from it only by rounding."""
+
+
+@dataclass(frozen=True, eq=False)
+class PermutationTest:
+    __module__ = "repalign.stats"
+
+    score: float
+    chance: float
+    """The mean of `null`."""
+    p_value: float
+    """(1 + the shuffled scores that are at least as similar)/(1 + their number)."""
+    calibrated: float
+    """0 up to the score that is significant at `alpha`, and 1 at the best possible one."""
+    null: Vector = field(repr=False)
+    """The shuffled scores."""
+
+
+@dataclass(frozen=True, eq=False)
+class PairwiseTest:
+    """Matrices are as in `PermutationTest`, and NaN where a cell has no score or is an input with itself."""
+
+    __module__ = "repalign.stats"
+
+    scores: Scores = field(repr=False)
+    best: PermutationTest
+    """The most similar cell, against the most similar of each shuffle."""
+    chance: Vector = field(repr=False)
+    p_values: Vector = field(repr=False)
+    corrected_p_values: Vector = field(repr=False)
+    """Rejecting wherever these are at most α rejects any true null with probability at most α."""
+    calibrated: Vector = field(repr=False)
+    null: Vector = field(repr=False)
+    """Permutations by rows by columns."""
+
+
+def permutation_test(
+    x: RepresentationLike,
+    y: RepresentationLike,
+    measure: MeasureLike = "cka",
+    permutations: int = 1000,
+    strata: ArrayLike | None = None,
+    seed: int = 0,
+    *,
+    alpha: float = 0.05,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> PermutationTest:
+    """Whether x and y are more similar than they would be with the rows of y shuffled.
+
+    Args:
+        x: A row for each sample.
+        y: Likewise.
+        measure: Any that pairs the rows.
+        permutations: The number of shuffles. The least p is 1/(1 + permutations).
+        strata: A label for each row, such as a text's length. Rows are then shuffled only among those with
+            the same label, which asks whether x and y share more than it.
+        seed: For the shuffles.
+        alpha: The level that `calibrated` starts from, after Gröger et al. 2026.
+        preprocess: As for `pairwise`, like `threads`, `memory` and `progress`.
+
+    >>> import numpy as np, repalign as ra
+    >>> x = np.sin(np.arange(1600).reshape(200, 8) ** 2)
+    >>> test = ra.stats.permutation_test(x, np.tanh(x[:, :4] + x[:, 4:]), permutations=999)
+    >>> round(test.score, 2), round(test.chance, 2), test.p_value
+    (0.73, 0.03, 0.001)
+    """
+    require_share("alpha", alpha)
+    with studying(pair_grid(x, y, [measure], preprocess), threads, memory, progress) as study:
+        return shuffle_cells(study, permutations, strata, seed, alpha).with_warnings().best
+
+
+def pairwise_test(
+    xs: Collection,
+    ys: Collection | None = None,
+    measure: MeasureLike = "cka",
+    permutations: int = 1000,
+    strata: ArrayLike | None = None,
+    seed: int = 0,
+    *,
+    alpha: float = 0.05,
+    preprocess: Preprocess = None,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    progress: bool | None = None,
+) -> PairwiseTest:
+    """`permutation_test` for each of `xs` against each of `ys`, with the same shuffles for all.
+
+    The correction compares a cell with the largest in each shuffle, each in units of its own spread. Within
+    `xs` alone no shuffle frees all the pairs at once, so there it is Bonferroni's.
+    """
+    require_share("alpha", alpha)
+    with studying(grid_of(xs, ys, [measure], preprocess), threads, memory, progress) as study:
+        return shuffle_cells(study, permutations, strata, seed, alpha).with_warnings()
+
+
+@dataclass(frozen=True)
+class Null:
+    """Values here are signed so that higher is more similar."""
+
+    study: Study
+    observed: Vector
+    shuffled: Vector
+    """A row for each order. A shuffle that has no score is NaN."""
+    ceiling: Vector
+    alpha: float
+
+    @property
+    def rounding(self) -> Vector:
+        measure = self.study.measure
+        # Near zero, a distance without units keeps its absolute error.
+        is_floored = not measure.higher_is_similar and "isotropic_scaling" in measure.invariances
+        return _TIE * np.maximum(np.abs(self.observed), float(is_floored))
+
+    @property
+    def chance(self) -> Vector:
+        """In the measure's own sign."""
+        return self.study.sign * _mean(self.shuffled)
+
+    @property
+    def p_values(self) -> Vector:
+        return _p_values(self.observed - self.rounding, self.shuffled)
+
+    @property
+    def corrected_p_values(self) -> Vector:
+        if self.study.grid.is_square:
+            return np.minimum(self.p_values * len(self.observed), 1.0)
+        # With the observed scores among them, the spreads are the same whichever order was the observed one.
+        pooled = np.vstack([self.observed, self.shuffled])
+        centred = pooled - _mean(pooled)
+        spread = np.maximum(np.sqrt(_mean(centred**2)), self.rounding)
+        standard = centred / np.where(spread > 0, spread, 1.0)
+        return np.maximum(
+            _p_values(standard[0] - 1e-9, standard[1:].max(axis=1, keepdims=True)), self.p_values
+        )
+
+    @property
+    def calibrated(self) -> Vector:
+        pooled = np.sort(np.vstack([self.observed, self.shuffled]), axis=0)
+        threshold = pooled[math.ceil(round((1 - self.alpha) * len(pooled), 9)) - 1]
+        excess = self.observed - threshold
+        room = np.maximum(self.ceiling - threshold, excess)
+        is_above = excess > self.rounding
+        return np.where(is_above, excess / np.where(is_above, room, 1.0), 0.0)
+
+    @property
+    def best(self) -> PermutationTest:
+        top, sign = self.observed.argmax(axis=0, keepdims=True), self.study.sign
+        null = self.shuffled.max(axis=1, keepdims=True)
+        own = replace(self, observed=self.observed[top], shuffled=null, ceiling=self.ceiling[top])
+        score, chance, p_value = sign * own.observed.item(), own.chance.item(), own.p_values.item()
+        return PermutationTest(score, chance, p_value, own.calibrated.item(), sign * null.ravel())
+
+    def with_warnings(self) -> PairwiseTest:
+        study, scores = self.study, self.study.grid.scores()
+        if failed := int(np.isnan(self.shuffled).any(axis=1).sum()):
+            warn(f"{study.measure} has no value after {failed} of the shuffles, which count as more similar")
+        cells = (
+            self.chance,
+            self.p_values,
+            self.corrected_p_values,
+            self.calibrated,
+            study.sign * self.shuffled,
+        )
+        return PairwiseTest(scores, self.best, *map(study.as_grid, cells))
+
+
+def shuffle_cells(study: Study, permutations: int, strata: object, seed: int, alpha: float = 0.05) -> Null:
+    require_count("permutations", permutations, 1)
+    shuffled, sign = null_scores(study, permutations, draw_orders(study.rows, strata, seed)), study.sign
+    return Null(study, sign * study.observed, sign * shuffled, sign * _best_possible(study), alpha)
+
+
+def _best_possible(study: Study) -> Vector:
+    """The end of the measure's range or, if it has none, what the two inputs score against themselves."""
+    bound = study.measure.range[study.measure.higher_is_similar]
+    if math.isfinite(bound):
+        return np.full_like(study.observed, bound)
+    used, places = np.unique([study.left, study.right], return_inverse=True)
+    left, right = study.run(study.inputs, (used, used), study.context)[0][places.reshape(2, -1)]
+    are_positive = (left > 0) & (right > 0) & study.measure.higher_is_similar
+    own = np.where(are_positive, np.sqrt(np.abs(left)) * np.sqrt(np.abs(right)), (left + right) / 2)
+    return np.where(np.isfinite(own), own, study.observed)
+
+
+def _mean(values: Vector) -> Vector:
+    mean: Vector = np.ma.masked_invalid(values).mean(axis=0).filled(np.nan)
+    return mean
+
+
+def _p_values(least: Vector, shuffled: Vector) -> Vector:
+    reached: Vector = (~(shuffled < least)).sum(axis=0)
+    return (1 + reached) / (1 + len(shuffled))

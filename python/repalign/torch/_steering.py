@@ -1,0 +1,180 @@
+"""Moving a model's map of CKA between its layers without changing what it does (Davari et al. 2022)."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor, nn
+from torch.nn import functional
+
+from repalign._errors import require
+from repalign._matrices import paired_matrices
+from repalign._scores import Scores
+from repalign.stats._study import require_count
+from repalign.torch._comparison import compare_models
+from repalign.torch._extraction import Extractor, Tap, as_extractor
+from repalign.torch._hooks import frozen, main_tensor
+from repalign.torch._layers import Layers
+from repalign.torch._losses import cka
+from repalign.torch._pooling import Pool, widened
+from repalign.torch._stitched import repeatable
+from repalign.torch._task import evaluate
+
+_MEASURE = "cka:debiased=true"
+_ADJUSTMENT = 0.8
+
+
+class Adjustment(NamedTuple):
+    step: int
+    accuracy: float
+    weight: float
+    """Of the map's term, from here on."""
+
+
+@dataclass(frozen=True)
+class Steered:
+    """Maps are of debiased CKA, and they and the accuracies are on the validation batches."""
+
+    __module__ = "repalign.torch"
+
+    model: nn.Module = field(repr=False)
+    """A copy, in evaluation mode."""
+    accuracy_before: float
+    accuracy: float
+    map_before: Scores = field(repr=False)
+    map: Scores = field(repr=False)
+    history: list[Adjustment] = field(repr=False)
+
+
+def cka_map(layers: Iterable[Tensor]) -> Tensor:
+    """The differentiable matrix of debiased linear CKA between some layers' outputs on one batch."""
+    listed = list(layers)
+    require(len(listed) > 1, "a map needs at least two layers")
+    values = torch.stack([cka(x, y, debiased=True) for x, y in combinations(listed, 2)])
+    upper = values.new_zeros(len(listed), len(listed))
+    upper = upper.index_put(tuple(torch.triu_indices(*upper.shape, 1, device=upper.device)), values)
+    return upper + upper.T + torch.eye(len(listed), dtype=upper.dtype, device=upper.device)
+
+
+def steering_loss(
+    logits: Tensor,
+    teacher_logits: Tensor,
+    layers: Iterable[Tensor],
+    target: Tensor,
+    *,
+    weight: float = 500.0,
+    temperature: float = 0.1,
+) -> Tensor:
+    """KL(teacher ‖ student) at `temperature`, plus `weight`·mean log cosh(`cka_map` − target)."""
+    require(temperature > 0, f"temperature must be above 0, not {temperature}")
+    student, teacher = (
+        (widened(own).flatten(0, -2) / temperature).log_softmax(dim=-1)
+        for own in (logits, teacher_logits.detach())
+    )
+    found = cka_map(layers)
+    require(
+        target.shape == found.shape,
+        f"target has shape {tuple(target.shape)}, but there are {len(found)} layers",
+    )
+    distillation = functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
+    return distillation + weight * (found - target.to(found)).cosh().log().mean()
+
+
+def steer(
+    model: nn.Module | Extractor,
+    target: float | ArrayLike,
+    train: Iterable[Any],
+    validation: Iterable[Any],
+    *,
+    layers: Layers = None,
+    pool: str | None = None,
+    steps: int = 600,
+    learning_rate: float = 1e-3,
+    weight: float = 500.0,
+    temperature: float = 0.1,
+    interval: int = 100,
+    allowed_drop: float = 0.01,
+) -> Steered:
+    """Fine-tune a copy of a classifier by Adam on `steering_loss`, with the model itself as the teacher.
+
+    Args:
+        model: A module, or an Extractor. It is left as it was.
+        target: The map to reach, with a row and a column for each layer; or one value for all pairs.
+        train: Batches of at least 4 samples, as for `extract`. They need no labels.
+        validation: Batches as for `evaluate`.
+        layers: As for `extract`.
+        pool: Likewise.
+        steps: One for each batch.
+        learning_rate: Adam's.
+        weight: That of the map's term at first.
+        temperature: As for `steering_loss`.
+        interval: After every so many steps, the weight is multiplied by 0.8 if the accuracy on `validation`
+            has dropped by more than `allowed_drop`, and divided by 0.8 if not.
+        allowed_drop: As a share, so that 0.01 is one point.
+    """
+    require_count("steps", steps, 1)
+    require_count("interval", interval, 1)
+    teacher = as_extractor(model, layers=layers, pool=pool)
+    student = replace(teacher, model=copy.deepcopy(teacher.model))
+    (train, first), (validation, _) = repeatable(train, "train"), repeatable(validation, "validation")
+    tap, pooled = Tap(student, first), Pool(student.pool)
+    goal, before = _as_map(target, [layer.name for layer in tap.layers]), _accuracy(teacher, validation)
+    trainable = [parameter for parameter in student.model.parameters() if parameter.requires_grad]
+    require(bool(trainable), "no parameter of the model requires a gradient")
+    optimiser, history = torch.optim.Adam(trainable, learning_rate), []
+    student.model.train()
+    for step, batch in zip(range(1, steps + 1), _endlessly(train, tap), strict=False):
+        call = tap.call(batch)
+        with torch.no_grad(), frozen(teacher.model):
+            taught = main_tensor(call.run(teacher.model))
+        with torch.enable_grad():
+            output, rows = tap.follow(call, lambda own: pooled(own).clone())
+            loss = steering_loss(
+                main_tensor(output), taught, rows.values(), goal, weight=weight, temperature=temperature
+            )
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        if step % interval == 0:
+            accuracy = _accuracy(student, validation)
+            weight *= _ADJUSTMENT if accuracy < before - allowed_drop else 1 / _ADJUSTMENT
+            history.append(Adjustment(step, accuracy, weight))
+    optimiser.zero_grad()
+    maps = [compare_models(own, None, validation, _MEASURE) for own in (teacher, student)]
+    return Steered(student.model.eval(), before, _accuracy(student, validation), maps[0], maps[1], history)
+
+
+def _as_map(target: Any, names: list[str]) -> Tensor:
+    require(len(names) > 1, f"a map needs at least two layers, but there is only {names[0]}")
+    is_single = not hasattr(target, "__len__")
+    goal = (
+        torch.full((len(names),) * 2, float(target)).fill_diagonal_(1)
+        if is_single
+        else torch.tensor(paired_matrices(target=target)[0])
+    )
+    require(
+        goal.shape == (len(names),) * 2,
+        f"target has shape {tuple(goal.shape)}, but the layers are {', '.join(names)}",
+    )
+    require(bool((goal.abs() <= 1).all()), "target must lie between −1 and 1, as CKA does")
+    return goal
+
+
+def _accuracy(extractor: Extractor, batches: Iterable[Any]) -> float:
+    accuracy = evaluate(extractor, batches).accuracy
+    require(accuracy is not None, "steering needs a classifier, and classes as the targets of validation")
+    return accuracy or 0.0
+
+
+def _endlessly(batches: Iterable[Any], tap: Tap) -> Iterator[Any]:
+    """A last batch may be too short for debiased CKA."""
+    while True:
+        usable = (own for own in batches if tap.call(own).samples.shape[tap.survey.batch_axis] >= 4)
+        first = next(usable, None)
+        require(first is not None, "train has no batch of at least 4 samples")
+        yield first
+        yield from usable

@@ -1,0 +1,275 @@
+"""Permutation tests, intervals and matches, against plain loops and by simulation."""
+
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import repalign as ra
+from repalign import stats
+from repalign.stats import _null
+from support import TOLERANCE, as_kind, both_precisions, each_measure, grid, layers, near, score
+
+pytestmark = pytest.mark.filterwarnings("ignore::repalign.ReliabilityWarning")
+
+X, Y, Z = layers((7, 9, 5), rows=48)
+
+
+def orders(rows, count, seed=0):
+    random = np.random.RandomState(seed)
+    return [random.permutation(rows) for _ in range(count)]
+
+
+def picked(m, y, rows):
+    return y[np.ix_(rows, rows)] if m.input_kind in ("gram", "distances") else y[rows]
+
+
+def storing(is_stored):
+    return mock.patch.object(_null, "_MULTIPLY_ADDS_PER_READ", 0 if is_stored else 1e9)
+
+
+@each_measure(lambda m: m.paired)
+@both_precisions
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_the_null_is_the_measure_on_shuffled_rows(m, dtype, is_stored):
+    x, y = (as_kind(m, side.astype(dtype)) for side in (X, Y))
+    with storing(is_stored):
+        test = stats.permutation_test(x, y, m, 5)
+    assert test.score == grid([x], [y], m).item()
+    expected = [score(m, x, picked(m, y, order)) for order in orders(48, 5)]
+    assert test.null == near(expected, TOLERANCE[dtype])
+    assert 0 <= test.calibrated <= 1
+
+
+@pytest.mark.parametrize(
+    "m", ["cka", "gulp", "procrustes", "svcca", "mutual_knn", "eigenspace_overlap", "rsa"]
+)
+@pytest.mark.parametrize(("rows", "widths"), [(30, (50, 70, 1)), (1100, (64, 70, 1))])
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_shuffling_follows_preprocessing_at_any_shape(m, rows, widths, is_stored):
+    x, y, covariate = layers(widths, rows, dtype=np.float32)
+    design = np.column_stack([np.ones(rows), covariate])
+    left, right = (own - design @ np.linalg.lstsq(design, own, rcond=None)[0] for own in (x, y))
+    expected = [score(m, left / left.std(axis=0), right[own] / right.std(axis=0)) for own in orders(rows, 3)]
+    with storing(is_stored):
+        test = stats.permutation_test(x, y, m, 3, preprocess=[ra.regress_out(covariate), "standardize"])
+    assert test.null == near(expected, 1e-5)
+
+
+def test_tied_neighbours_do_not_make_unrelated_inputs_significant():
+    x, y = np.random.default_rng(0).integers(2, size=(2, 120, 3))
+    test = stats.permutation_test(x, y, "mutual_knn:metric=euclidean", 99)
+    assert test.null[:3] == near(
+        [ra.mutual_knn(x, y[own], metric="euclidean") for own in orders(120, 3)], 1e-12
+    )
+    assert test.p_value > 0.05
+
+
+@pytest.mark.parametrize(("m", "best"), [("cka", 1), ("procrustes", 0), ("hsic", None)])
+def test_p_and_calibration_are_their_formulas(m, best):
+    y = Y + 2 * np.random.default_rng(0).standard_normal(Y.shape) * (m != "hsic")
+    y[:, :3] += 3 * X[:, :3]
+    test, sign = stats.permutation_test(X, y, m, 199, alpha=0.1), 1 if best != 0 else -1
+    best = np.sqrt(ra.hsic(X, X) * ra.hsic(y, y)) if best is None else best
+    threshold = sign * np.sort(sign * np.append(test.null, test.score))[179]
+    assert test.p_value == (1 + (sign * test.null >= sign * test.score).sum()) / 200
+    assert 0 < test.calibrated == near((test.score - threshold) / (best - threshold), 1e-9)
+    assert test.chance == near(test.null.mean(), 1e-12)
+
+
+def test_the_chance_level_of_cka_is_its_closed_form():
+    x, y = np.random.default_rng(0).standard_normal((2, 64, 4096))
+    kernels = [(side - side.mean(axis=0)) @ (side - side.mean(axis=0)).T for side in (x, y)]
+    test = stats.permutation_test(x, y)
+    assert test.chance == pytest.approx(
+        np.prod([k.trace() / np.linalg.norm(k) for k in kernels]) / 63, abs=1e-4
+    )
+    assert (round(test.score, 2), test.calibrated) == (0.98, 0)
+
+
+def test_a_saturated_measure_is_not_significant_by_rounding():
+    x, y = np.random.default_rng(0).standard_normal((2, 20, 50)).astype(np.float32)
+    for m in ("cca", "gulp:lam=0", "linear_regression", "stitching_residual"):
+        test = stats.permutation_test(x, y, m, 50)
+        assert (m, test.p_value, test.calibrated) == (m, 1, 0)
+
+
+def test_strata_take_a_confound_into_the_null():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(4, size=200)
+    x, y = (3 * rng.standard_normal((4, 6))[kinds] + rng.standard_normal((200, 6)) for _ in range(2))
+    free, within = (
+        stats.permutation_test(x, y, "cka", 199, own) for own in (None, np.array(list("abcd"))[kinds])
+    )
+    assert free.p_value == 0.005 < 0.05 < within.p_value
+    assert free.chance < 0.05 < within.chance == pytest.approx(within.score, abs=0.01)
+
+
+@pytest.mark.parametrize("m", ["cka", "procrustes", "mutual_knn:k=5"])
+def test_unrelated_inputs_are_rejected_one_time_in_twenty(m):
+    pairs = np.random.default_rng(1).standard_normal((1000, 2, 40, 6))
+    p_values = np.array(
+        [stats.permutation_test(x, y, m, 39, seed=i).p_value for i, (x, y) in enumerate(pairs)]
+    )
+    assert 0.035 <= (p_values <= 0.05).mean() <= 0.065
+
+
+def test_the_correction_holds_the_rate_over_a_grid():
+    rejections = [
+        stats.pairwise_test(
+            layers((3, 20, 6), 30, 2 * i), layers((40, 4, 4), 30, 2 * i + 1), "cka", 39, seed=i
+        )
+        for i in range(600)
+    ]
+    assert 0.03 <= np.mean([test.corrected_p_values.min() <= 0.05 for test in rejections]) <= 0.07
+    assert np.mean([test.p_values.min() <= 0.05 for test in rejections]) > 0.15
+
+
+@pytest.mark.parametrize("m", ["cka:debiased=true", "linear_regression", "gulp", "jaccard"])
+@pytest.mark.parametrize("ys", [None, [Y, np.ones((48, 2)), Z]], ids=["itself", "with a constant"])
+def test_a_grid_shares_its_shuffles_with_single_pairs(m, ys):
+    xs = [X, Y, Z]
+    with storing(True):
+        test = stats.pairwise_test(xs, ys, m, 200)
+    single = stats.permutation_test(X, Z, m, 200)
+    assert test.null[:, 0, 2] == near(single.null, 1e-8)
+    assert (test.p_values[0, 2], test.calibrated[0, 2]) == near((single.p_value, single.calibrated), 1e-8)
+    assert np.isnan(test.p_values).sum() == 3
+    assert np.nanmin(test.corrected_p_values - test.p_values) >= 0
+    most_similar = np.nanmax if ra.measure(m).higher_is_similar else np.nanmin
+    assert test.best.null == near(most_similar(test.null, axis=(1, 2)), 1e-12)
+
+
+def test_a_custom_measure_that_fails_on_a_shuffle_is_not_rewarded():
+    def fussy(x, y):
+        return 1.0 if y[0, 0] == Y[0, 0] else np.nan
+
+    with pytest.warns(ra.ReliabilityWarning, match="no value after"):
+        assert stats.permutation_test(X, Y, ra.custom_measure(fussy, higher_is_similar=True), 20).p_value == 1
+
+
+def population(rng, rows, width, noise):
+    """Its CKA is 1/(1 + noise²), whatever the spectrum."""
+    x, other = rng.standard_normal((2, rows, width)) * np.arange(1, width + 1) ** -0.5
+    return x, x + noise * other
+
+
+@pytest.mark.parametrize(("rows", "width", "noise"), [(200, 8, 0.5), (120, 40, 2)])
+def test_intervals_for_debiased_cka_cover_the_true_value(rows, width, noise):
+    rng = np.random.default_rng(0)
+    found = [
+        stats.confidence_interval(*population(rng, rows, width, noise), splits=20, seed=i) for i in range(250)
+    ]
+    assert 0.92 <= np.mean([own.low <= 1 / (1 + noise**2) <= own.high for own in found]) <= 0.98
+
+
+def test_an_interval_for_neighbour_overlap_is_about_the_full_score():
+    x, y = population(np.random.default_rng(0), 400, 8, 0.5)
+    found = stats.confidence_interval(x, y, "mutual_knn")
+    assert (found.low + found.high) / 2 == near(ra.mutual_knn(x, y), 1e-12)
+    assert 0 < found.high - found.low < ra.mutual_knn(x[:200], y[:200]) - found.score
+
+
+def test_an_interval_from_saturated_halves_is_warned_of():
+    with pytest.warns(ra.ReliabilityWarning, match="may be too narrow"):
+        stats.confidence_interval(*layers((20, 20), rows=56), "cca", splits=3)
+
+
+@each_measure(lambda m: m.name != "geometry_score")
+def test_a_curve_is_the_measure_on_subsets(m):
+    x, y = as_kind(m, X), as_kind(m, Y)
+    curve = stats.sample_curve(x, y, m, [48, 30], repeats=2)
+    expected = [
+        score(m, picked(m, x, rows), picked(m, y, rows)) for rows in np.sort(np.array(orders(48, 2))[:, :30])
+    ]
+    assert curve.sizes.tolist() == [30, 48]
+    assert curve.scores == near(np.array([expected, [score(m, x, y)] * 2]), 1e-8)
+
+
+def test_preprocessing_is_done_afresh_on_a_subset():
+    rows = np.sort(orders(48, 1)[0][:12])
+    curve = stats.sample_curve(X, Y, repeats=1, preprocess="standardize")
+    assert curve.sizes.tolist() == [12, 24, 48]
+    assert curve.mean[0] == near(
+        ra.pairwise([X[rows]], [Y[rows]], preprocess="standardize")["cka"].item(), 1e-10
+    )
+    assert curve.plot().axes[0].lines[0].get_ydata() == near(curve.mean, 0)
+
+
+def noisy_copies(**noises):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((300, 10))
+    return x, {name: x + noise * rng.standard_normal(x.shape) for name, noise in noises.items()}
+
+
+@pytest.mark.parametrize("m", ["cka", "procrustes"])
+def test_a_match_is_tied_with_its_equal_and_with_no_other(m):
+    x, copies = noisy_copies(far=1.5, near=0.5, twin=0.5, nearest=0.1)
+    found = stats.best_matches({"x": x, "flat": 0 * x}, copies, m)
+    gap = abs(
+        score(m, x, copies["nearest"]) - np.array([score(m, x, copies[k]) for k in ("near", "twin")])
+    ).min()
+    assert found == {
+        "x": ("nearest", near(score(m, x, copies["nearest"]), 1e-9), near(gap, 1e-9), ["nearest"], 1),
+        "flat": None,
+    }
+    del copies["nearest"]
+    match = stats.best_matches([x], copies, m)["0"]
+    assert sorted(match.tied) == ["near", "twin"]
+    assert 0.3 < match.stability < 0.97
+
+
+def test_agreement_shows_a_match_that_preprocessing_decides():
+    x, copies = noisy_copies(alike=0.3, unlike=9)
+    x[:, 0] *= 30
+    copies["unlike"][:, 0] = 9 * x[:, 0]
+    found = stats.agreement({"x": x}, iter(copies.values()), ["cka", "cca"])
+    assert found.choices["x"] == {
+        ("cka", "none"): "1",
+        ("cca", "none"): "0",
+        ("cka", "standardize"): "0",
+        ("cca", "standardize"): "0",
+    }
+    assert found.consensus == {"x": ("0", 0.75)}
+    assert "75%" in repr(found)
+
+
+def test_the_table_holds_the_test_and_the_interval(tmp_path):
+    found = stats.assess({"=x": X}, {"<y>": Y, "z": Z}, ["cka", "gulp"], permutations=99, splits=5)
+    test, interval = (
+        stats.permutation_test(X, Z, "gulp", 99),
+        stats.confidence_interval(X, Z, "gulp", splits=5),
+    )
+    assert found.cells[3][:3] == ("gulp", "=x", "z")
+    assert found.cells[3][3:8] == near(
+        (test.score, test.chance, interval.low, interval.high, test.p_value), 1e-8
+    )
+    assert found.matches["cka"] == stats.best_matches({"=x": X}, {"<y>": Y, "z": Z}, splits=5)
+    assert found.to_frame().shape == (4, 10)
+    found.save(tmp_path / "table.csv")
+    assert "\ngulp,'=x,z," in (tmp_path / "table.csv").read_text()
+    assert "<y>" in repr(found)
+    assert "&lt;y&gt;" in found._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: stats.permutation_test(X, Y, "imd"), "does not pair the rows"),
+        (lambda: stats.permutation_test(X, Y[:9]), "same samples"),
+        (lambda: stats.permutation_test(X, Y, permutations=0), "permutations must be"),
+        (lambda: stats.permutation_test(X, Y, strata=[0, 1]), "2 labels, but there are 48 rows"),
+        (lambda: stats.permutation_test(X, Y, strata=X[:, 0]), "a stratum of its own"),
+        (lambda: stats.permutation_test(X, Y, strata=[0.0] * 47 + [np.nan]), "no label in row 47"),
+        (lambda: stats.permutation_test(X, Y, seed=-1), "seed must be"),
+        (lambda: stats.permutation_test(X, 0 * Y), "y is constant"),
+        (lambda: stats.pairwise_test([X]), "nothing to compare"),
+        (lambda: stats.confidence_interval(X, Y, level=95), "level must be between 0 and 1"),
+        (lambda: stats.confidence_interval(X[:9], Y[:9]), "needs 16, not 9"),
+        (lambda: stats.confidence_interval(X, np.arange(48) < 3), "no interval.*y is constant"),
+        (lambda: stats.sample_curve(X, Y, sizes=[100]), "there are 48 rows"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
