@@ -158,7 +158,7 @@ def population(rng, rows, width, noise):
 def test_intervals_for_debiased_cka_cover_the_true_value(rows, width, noise):
     rng = np.random.default_rng(0)
     found = [
-        stats.confidence_interval(*population(rng, rows, width, noise), splits=20, seed=i) for i in range(250)
+        stats.confidence_interval(*population(rng, rows, width, noise), seed=i) for i in range(300)
     ]
     assert 0.92 <= np.mean([own.low <= 1 / (1 + noise**2) <= own.high for own in found]) <= 0.98
 
@@ -266,7 +266,7 @@ def test_the_table_holds_the_test_and_the_interval(tmp_path):
         (lambda: stats.pairwise_test([X]), "nothing to compare"),
         (lambda: stats.confidence_interval(X, Y, level=95), "level must be between 0 and 1"),
         (lambda: stats.confidence_interval(X[:9], Y[:9]), "needs 16, not 9"),
-        (lambda: stats.confidence_interval(X, np.arange(48) < 3), "no interval.*y is constant"),
+        (lambda: stats.confidence_interval(X, np.arange(48) < 3), "no interval, since on a part"),
         (lambda: stats.sample_curve(X, Y, sizes=[100]), "there are 48 rows"),
     ],
 )

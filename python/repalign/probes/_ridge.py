@@ -38,7 +38,7 @@ def ridge_bound(x: ArrayLike, y: ArrayLike, lam: float = 0.01) -> RidgeBound:
     >>> import repalign as ra
     >>> bound = ra.probes.ridge_bound([[0, 0], [1, 0], [0, 2], [3, 1]], [1, 0, 2, 5])
     >>> round(bound.worst, 4), round(bound.gulp_squared, 4)
-    (0.9402, 1.3039)
+    (0.9486, 1.3039)
     """
     measure("gulp", lam=lam)
     sides = []

@@ -69,7 +69,7 @@ def audit(
     >>> x[7], y[7] = 100, -100
     >>> found = ra.reliability.audit(x, y)
     >>> round(found.score, 2), found.trustworthy, found.alarms
-    (1.0, False, ['Row 7 decides it: without it the score is 0.034.'])
+    (0.99, False, ['Row 7 decides it: without it the score is 0.030.'])
     """
     require_count("permutations", permutations, 19)
     grid = pair_grid(x, y, [measure], preprocess)
@@ -150,7 +150,7 @@ class _Inquiry:
         if self.study.rows < least_rows(self.study):
             return None, [f"there is no interval, which needs {least_rows(self.study)} rows"]
         try:
-            splits = split_cells(self.study, SPLITS // 2, self.seed)
+            splits = split_cells(self.study, SPLITS, self.seed)
         except UndefinedError as error:
             return None, [str(error)]
         bounds = (own.item() for own in splits.intervals(0.95))

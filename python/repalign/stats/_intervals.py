@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 SPLITS = 40
 
+_MARGIN = 1.25
+"""Chosen by simulation: without it, 95% intervals on 50 to 120 rows cover about 90%."""
+
 
 class Interval(NamedTuple):
     score: float
@@ -45,12 +48,13 @@ class Splits:
     def standard_error(self, halves: Vector, quarters: Vector) -> Vector:
         """Of any function of the scores, on all the rows.
 
-        A variance has a part in 1/n and one in 1/n², which rules near independence and in many dimensions.
-        Two sizes tell them apart.
+        A variance falls as 1/n, but as 1/n² near independence and in many dimensions. Its fall from
+        quarters to halves is carried on to the whole, with a margin for the noise in that ratio.
         """
         of_half, of_quarter = (parts.var(axis=1, ddof=1).mean(axis=0) for parts in (halves, quarters))
-        variance: Vector = np.clip(0.75 * of_half - of_quarter / 8, of_half / 4, of_half / 2)
-        return np.sqrt(variance)
+        fall = _MARGIN * of_half / np.where(of_quarter == 0, np.inf, of_quarter)
+        error: Vector = np.sqrt(of_half * np.clip(fall, 1 / 4, 1 / 2))
+        return error
 
     def quantile(self, share: float) -> float:
         from scipy.special import stdtrit

@@ -89,7 +89,7 @@ def fit(
     >>> x = np.sin(np.arange(1600).reshape(200, 8) ** 2)
     >>> stitch = ra.stitching.fit(x, np.tanh(x[:, :4] + x[:, 4:]))
     >>> stitch(x).shape, round(stitch.residual, 4), round(stitch.risk_bound(0.25, lipschitz=2), 4)
-    ((200, 4), 0.0612, 0.9895)
+    ((200, 4), 0.0612, 0.9893)
     """
     return fitted(Solver(kind, rank, ridge), Factor.of_rows(*paired_matrices(x=x, y=y)))
 
