@@ -48,17 +48,19 @@ def in_batches(samples: Sequence[T], size: int = 32) -> list[Sequence[T]]:
     return [samples[start : start + size] for start in range(0, len(samples), size)]
 
 
-def read_sentences(paths: list[Path], count: int) -> dict[str, int]:
-    """A seeded choice among the distinct entries of 5 to 40 words, each with the position of its file."""
+def read_sentences(paths: list[Path], count: int, most_words: int = 40) -> dict[str, int]:
+    """A seeded choice among the distinct entries of 5 words or more, each with the position of its file."""
     topics = {}
     for topic, path in enumerate(paths):
         text = path.read_text(encoding="utf-8-sig")
         fortunes = re.split(r"^%$", text, flags=re.MULTILINE)
         # A fortune may end with the name of its author, after two dashes.
         entries = [re.split(r"\n\s+--", own)[0] for own in fortunes] if fortunes[1:] else text.splitlines()
-        topics |= {" ".join(words): topic for words in map(str.split, entries) if 5 <= len(words) <= 40}
+        topics |= {
+            " ".join(words): topic for words in map(str.split, entries) if 5 <= len(words) <= most_words
+        }
     if len(topics) < count:
-        raise SystemExit(f"The files hold {len(topics)} sentences of 5 to 40 words, not {count}.")
+        raise SystemExit(f"The files hold {len(topics)} sentences of 5 to {most_words} words, not {count}.")
     return {sentence: topics[sentence] for sentence in random.Random(0).sample(sorted(topics), count)}
 
 

@@ -28,7 +28,10 @@ def perceptron(width: int, depth: int, seed: int) -> nn.Sequential:
 def draw_training(ax: Axes, data: tuple[Tensor, Tensor], test: Tensor) -> None:
     runs = []
     for model in (perceptron(128, 3, seed) for seed in range(4)):
-        runs.append([model[:-1](test).detach()] + [model[:-1](test).detach() for _ in epochs_of_training(model, *data, EPOCHS)])
+        runs.append(
+            [model[:-1](test).detach()]
+            + [model[:-1](test).detach() for _ in epochs_of_training(model, *data, EPOCHS)]
+        )
     measures = [ra.measure("gulp", lam=lam) for lam in RIDGES]
     grids = [ra.pairwise(list(epoch), None, measures) for epoch in zip(*runs, strict=True)]
     for lam, measure in zip(RIDGES, measures, strict=True):
@@ -46,14 +49,21 @@ def main() -> None:
     with timed("Training"):
         draw_training(axes[0], data, test)
         shapes = product([32, 64, 128, 256], [1, 2, 4])
-        zoo = [trained(perceptron(*shape, seed), *data, 3)[:-1](test).detach() for seed, shape in enumerate(shapes)]
+        zoo = [
+            trained(perceptron(*shape, seed), *data, 3)[:-1](test).detach()
+            for seed, shape in enumerate(shapes)
+        ]
     scores = ra.pairwise(zoo, None, ["gulp", "cka", "procrustes", "cca"])
     outcome, pairs = ra.probes.disagreement(zoo), np.triu_indices(len(zoo), 1)
     correlations = ra.probes.rank_correlations(scores, outcome)
-    print("Spearman with the probes' disagreement:", {key: round(own, 2) for key, own in correlations.items()})
+    print(
+        "Spearman with the probes' disagreement:", {key: round(own, 2) for key, own in correlations.items()}
+    )
     for ax, key in zip(axes[1:], ["gulp", "cka"], strict=True):
         ax.scatter(scores[key][pairs], np.asarray(outcome)[pairs], s=12)
-        ax.set(xlabel=key, ylabel="held-out disagreement of probes", title=f"Spearman {correlations[key]:.2f}")
+        ax.set(
+            xlabel=key, ylabel="held-out disagreement of probes", title=f"Spearman {correlations[key]:.2f}"
+        )
     figure.savefig(given.picture, dpi=100)
 
 

@@ -33,14 +33,20 @@ def family(name: str) -> str:
 def nearest_in_family(scores: ra.Scores) -> tuple[int, int]:
     """Of the models that have a relative, how many are nearest to one; and how many there are."""
     sizes = Counter(map(family, scores.rows))
-    kin = [family(name) == family(str(match)) for name, match in scores.best_match().items() if sizes[family(name)] > 1]
+    kin = [
+        family(name) == family(str(match))
+        for name, match in scores.best_match().items()
+        if sizes[family(name)] > 1
+    ]
     return sum(kin), len(kin)
 
 
 def main(path: str, picture: str = "imagenet_families.png") -> None:
     grids = read(path)
     for key, scores in grids.items():
-        print("{}: the nearest model is of the same family for {} of {}".format(key, *nearest_in_family(scores)))
+        print(
+            "{}: the nearest model is of the same family for {} of {}".format(key, *nearest_in_family(scores))
+        )
     scores = grids["gulp:lam=1,squared=true"]
     families = {name: family(name) for name in scores.rows}
     figure, axes = plt.subplots(1, 2, figsize=(12, 6), layout="constrained", width_ratios=[3, 2])

@@ -25,7 +25,11 @@ def main() -> None:
     low, high = (steer(model, target, *batches, layers="[0-3]") for target in (0, 1))
 
     figure, axes = plt.subplots(1, 3, figsize=(9.5, 3.2), layout="constrained")
-    shown = {"Trained": (low.map_before, low.accuracy_before), "To 0": (low.map, low.accuracy), "To 1": (high.map, high.accuracy)}
+    shown = {
+        "Trained": (low.map_before, low.accuracy_before),
+        "To 0": (low.map, low.accuracy),
+        "To 1": (high.map, high.accuracy),
+    }
     for ax, (title, (scores, accuracy)) in zip(axes, shown.items(), strict=True):
         matrix = np.asarray(scores)
         text = f"{title}: mean {matrix[np.triu_indices(4, 1)].mean():.2f}, accuracy {accuracy:.1%}"

@@ -157,9 +157,7 @@ def population(rng, rows, width, noise):
 @pytest.mark.parametrize(("rows", "width", "noise"), [(200, 8, 0.5), (120, 40, 2)])
 def test_intervals_for_debiased_cka_cover_the_true_value(rows, width, noise):
     rng = np.random.default_rng(0)
-    found = [
-        stats.confidence_interval(*population(rng, rows, width, noise), seed=i) for i in range(300)
-    ]
+    found = [stats.confidence_interval(*population(rng, rows, width, noise), seed=i) for i in range(300)]
     assert 0.92 <= np.mean([own.low <= 1 / (1 + noise**2) <= own.high for own in found]) <= 0.98
 
 

@@ -138,6 +138,7 @@ __all__ = [
 ]
 
 _LOADED_ON_USE = (
+    "benchmark",
     "clustering",
     "compat",
     "distributed",

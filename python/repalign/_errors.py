@@ -2,6 +2,7 @@
 
 import importlib.util
 import inspect
+import numbers
 import warnings
 from collections.abc import Iterable, Sequence
 
@@ -27,6 +28,17 @@ class ReliabilityWarning(UserWarning):
 def require(holds: bool, otherwise: str) -> None:
     if not holds:
         raise InputError(otherwise)
+
+
+def require_count(name: str, count: int, least: int) -> None:
+    is_count = isinstance(count, numbers.Integral) and count >= least
+    require(is_count, f"{name} must be a whole number of at least {least}, not {count!r}")
+
+
+def require_share(name: str, share: float) -> None:
+    require(
+        isinstance(share, numbers.Real) and 0 < share < 1, f"{name} must be between 0 and 1, not {share!r}"
+    )
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from repalign._cli.audit import audit_pair
+from repalign._cli.benchmark import run_benchmark
 from repalign._cli.compare import compare_files
 from repalign._cli.demo import run_demo
 from repalign._cli.extract import extract_layers
@@ -34,7 +35,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[extract_layers, compare_files, audit_pair, list_measures, run_demo],
+    commands=[extract_layers, compare_files, audit_pair, run_benchmark, list_measures, run_demo],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(VERSION, prog_name="repalign")

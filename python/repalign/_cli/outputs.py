@@ -1,7 +1,10 @@
 """The options and the work that commands share for showing and saving scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,6 +15,9 @@ from repalign._io.saved import SCORE_SUFFIXES
 from repalign._io.table import format_tables
 from repalign._report.html import check_page
 from repalign._scores import Scores
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 _MOST_PRINTED = 50
@@ -52,27 +58,39 @@ class Outputs:
             check_page(self.page)
 
     def deliver(self, scores: Scores, title: str) -> None:
-        # Files come first, so that a closed pipe cannot cost the results, and the table survives a full disk.
+        is_long = max(len(scores.rows), len(scores.columns)) > _MOST_PRINTED
+        page = partial(write_report, scores, title=title)
+        self.send(format_tables(scores._record), scores.save, scores.plot, page, is_long=is_long)
+
+    def send(
+        self,
+        text: str,
+        save: Callable[[Path], None],
+        draw: Callable[[], "Figure"],
+        report: Callable[[Path], None],
+        *,
+        is_long: bool = False,
+    ) -> None:
+        # Files come first, so that a closed pipe cannot cost the results, and the text survives a full disk.
         try:
             if self.table is not None:
-                scores.save(self.table)
+                save(self.table)
             if self.picture is not None:
-                _save_picture(scores, self.picture)
+                _save_picture(draw(), self.picture)
             if self.page is not None:
-                write_report(scores, self.page, title)
+                report(self.page)
         except OSError:
-            click.echo(format_tables(scores._record))
+            click.echo(text)
             raise
-        if self.table is None or max(len(scores.rows), len(scores.columns)) <= _MOST_PRINTED:
-            click.echo(format_tables(scores._record))
+        if self.table is None or not is_long:
+            click.echo(text)
         for path in filter(None, [self.table, self.picture, self.page]):
             click.echo(f"Wrote {path}", err=True)
 
 
-def _save_picture(scores: Scores, path: Path) -> None:
+def _save_picture(figure: "Figure", path: Path) -> None:
     import matplotlib.pyplot as plt
 
-    figure = scores.plot()
     with replacing(path) as draft:
         figure.savefig(draft, dpi=200)
     plt.close(figure)

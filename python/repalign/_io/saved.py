@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from repalign._errors import InputError, warn
+from repalign._io.delimited import write_csv
 from repalign._io.files import check_writable, replacing
 from repalign._io.record import TIDY_COLUMNS, Record
-from repalign._io.scores_csv import read_csv, write_csv
+from repalign._io.scores_csv import read_csv
 from repalign._io.scores_json import read_json, write_json
 
 SCORE_SUFFIXES = (".csv", ".json")

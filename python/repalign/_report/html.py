@@ -57,6 +57,10 @@ def bullets(texts: Iterable[str]) -> str:
     return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>"
 
 
+def folded(summary: str, piece: str) -> str:
+    return f"<details><summary>{escape(summary)}</summary>{piece}</details>"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     listed = list(rows)
     sides = ["left" if isinstance(entry, str) else "right" for entry in (listed or [header])[0]]

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from repalign._errors import require, require_extra
+from repalign._errors import require, require_count, require_extra
 from repalign._measures.registry import MeasureLike
 from repalign._representation.columns import Vector
 from repalign._scores import Scores
 from repalign.clustering._distances import distances
-from repalign.stats._study import require_count
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

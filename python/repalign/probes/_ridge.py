@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repalign import _native
-from repalign._errors import UndefinedError, require
+from repalign._errors import UndefinedError, require, require_count, require_share
 from repalign._io.record import Heading, Record
 from repalign._matrices import matrices_of, normalised, paired_matrices
 from repalign._measures.custom import stand_in
@@ -19,7 +19,8 @@ from repalign._representation.columns import Vector, safe_norm
 from repalign._representation.features import RTOL
 from repalign._representation.handle import RepresentationLike
 from repalign._scores import Scores
-from repalign.stats._study import pair_grid, random_state, require_count, require_share
+from repalign._seeds import random_state
+from repalign.stats._study import pair_grid
 
 
 class RidgeBound(NamedTuple):

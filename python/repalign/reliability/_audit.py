@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repalign._errors import InputError, UndefinedError, require
+from repalign._errors import InputError, UndefinedError, require, require_count
 from repalign._grid import Grid
 from repalign._matrices import paired_matrices
 from repalign._measures.job import Positions
@@ -25,7 +25,7 @@ from repalign.reliability._verdict import Audit
 from repalign.stats._intervals import SPLITS, Interval, least_rows, split_cells
 from repalign.stats._matches import FAMILIES
 from repalign.stats._permutation import Null, shuffle_cells
-from repalign.stats._study import Study, pair_grid, require_count, studying
+from repalign.stats._study import Study, pair_grid, studying
 
 _CANDIDATES = 20
 _MOST_ROWS = 10

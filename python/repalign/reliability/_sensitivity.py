@@ -15,13 +15,13 @@ from repalign._pairwise import fill_here, grid_of
 from repalign._representation.columns import Vector
 from repalign._representation.handle import Representation
 from repalign._scores import Scores
+from repalign._seeds import random_state
 from repalign.reliability._transformations import (
     add_outliers,
     null_space_direction,
     random_invertible_map,
     translate,
 )
-from repalign.stats._study import random_state
 
 
 def sensitivity(

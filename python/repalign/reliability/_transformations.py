@@ -10,7 +10,7 @@ from repalign._matrices import paired_matrices
 from repalign._representation.arrays import as_real_array
 from repalign._representation.columns import Mask, Vector, safe_norm
 from repalign._representation.features import RTOL
-from repalign.stats._study import random_state
+from repalign._seeds import random_state
 
 
 def as_mask(moved: ArrayLike, rows: int) -> Mask:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repalign._errors import require_extra
+from repalign._errors import require_extra, require_share
 from repalign._grid import Grid
-from repalign._io.scores_csv import write_table
+from repalign._io.delimited import write_table
 from repalign._io.table import format_rows
 from repalign._measures.registry import MeasureLike
 from repalign._pairwise import grid_of
@@ -22,7 +22,7 @@ from repalign._representation.steps import Preprocess
 from repalign.stats._intervals import SPLITS, split_cells
 from repalign.stats._matches import Match, matches_of
 from repalign.stats._permutation import shuffle_cells
-from repalign.stats._study import require_share, studying
+from repalign.stats._study import studying
 
 if TYPE_CHECKING:
     import pandas

@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from repalign._errors import UndefinedError, require, require_extra, warn
+from repalign._errors import UndefinedError, require, require_count, require_extra, require_share, warn
 from repalign._measures.job import Positions
 from repalign._measures.registry import MeasureLike
 from repalign._representation.columns import Vector
 from repalign._representation.handle import RepresentationLike
 from repalign._representation.steps import Preprocess
-from repalign.stats._study import Study, pair_grid, random_state, require_count, require_share, studying
+from repalign._seeds import random_state
+from repalign.stats._study import Study, pair_grid, studying
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 SPLITS = 40
 
 _MARGIN = 1.25
-"""Chosen by simulation: without it, 95% intervals on 50 to 120 rows cover about 90%."""
+"""Chosen by simulation: without it, 95% intervals on 50 to 120 rows cover as little as 89%."""
 
 
 class Interval(NamedTuple):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repalign._errors import require
+from repalign._errors import require, require_share
 from repalign._io.table import align, printable
 from repalign._measures.registry import MeasureLike, as_measures
 from repalign._pairwise import grid_of, pairwise
@@ -15,7 +15,7 @@ from repalign._representation.collection import Collection, as_entries
 from repalign._representation.handle import Representation
 from repalign._representation.steps import Preprocess, as_steps
 from repalign.stats._intervals import SPLITS, Splits, split_cells
-from repalign.stats._study import require_share, studying
+from repalign.stats._study import studying
 
 FAMILIES = ("cka:debiased=true", "procrustes", "gulp", "mutual_knn", "rsa:metric=euclidean")
 """One measure of each."""

@@ -17,8 +17,9 @@ from repalign._representation.arrays import as_codes
 from repalign._representation.columns import Vector
 from repalign._representation.geometry import Neighbours
 from repalign._representation.kernels import Linear
+from repalign._seeds import random_state
 from repalign.stats._picked import has_tied_neighbours, shuffled
-from repalign.stats._study import Study, random_state
+from repalign.stats._study import Study
 
 E = TypeVar("E")
 

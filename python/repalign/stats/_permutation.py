@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from repalign._errors import warn
+from repalign._errors import require_count, require_share, warn
 from repalign._measures.registry import MeasureLike
 from repalign._pairwise import grid_of
 from repalign._representation.collection import Collection
@@ -15,7 +15,7 @@ from repalign._representation.handle import RepresentationLike
 from repalign._representation.steps import Preprocess
 from repalign._scores import Scores
 from repalign.stats._null import draw_orders, null_scores
-from repalign.stats._study import Study, pair_grid, require_count, require_share, studying
+from repalign.stats._study import Study, pair_grid, studying
 
 _TIE = 2e-6
 """A shuffled score this near the observed one, relatively, differs from it only by rounding."""

@@ -1,6 +1,5 @@
 """One measure on a grid: its scores, and the same on other choices of rows."""
 
-import numbers
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -33,26 +32,6 @@ def pair_grid(x: object, y: object, chosen: Iterable[MeasureLike], preprocess: P
     steps = as_steps(preprocess)
     left, right = ([Entry(as_input(value, name, steps), name, name)] for name, value in [("x", x), ("y", y)])
     return Grid(left, right, as_measures(chosen))
-
-
-def require_count(name: str, count: int, least: int) -> None:
-    is_count = isinstance(count, numbers.Integral) and count >= least
-    require(is_count, f"{name} must be a whole number of at least {least}, not {count!r}")
-
-
-def require_share(name: str, share: float) -> None:
-    require(
-        isinstance(share, numbers.Real) and 0 < share < 1, f"{name} must be between 0 and 1, not {share!r}"
-    )
-
-
-def random_state(seed: int) -> np.random.RandomState:
-    """Its streams are the same in every version of NumPy."""
-    require(
-        isinstance(seed, numbers.Integral) and 0 <= seed < 2**32,
-        f"seed must be from 0 to 2³² − 1, not {seed!r}",
-    )
-    return np.random.RandomState(seed)
 
 
 @dataclass(frozen=True)

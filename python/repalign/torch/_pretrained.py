@@ -1,7 +1,8 @@
 """Models from Hugging Face, each with its own tokenizer or image processor."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,23 +40,43 @@ def from_pretrained(
     require(inputs in _MAIN_INPUTS, f"inputs must be 'texts' or 'images', not {inputs!r}")
     Pool(pool)
     place = _device(device)
+    model = load_model(name, inputs)
+    prepare = _Tokenizing(name, model.config) if inputs == "texts" else _Processing(name)
+    return Extractor(model.to(place, torch.float32 if place.type == "cpu" else None), layers, pool, prepare)
+
+
+def load_model(name: str | os.PathLike[str], inputs: str) -> Any:
     require_extra("transformers", "transformers", "loading a model by name")
     import transformers
 
-    try:
+    with _loading(f"the model {name}"):
         whole = transformers.AutoModel.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the model {name}: {error}") from error
     model = getattr(whole, "text_model" if inputs == "texts" else "vision_model", whole)
     model = model.get_encoder() if model.config.is_encoder_decoder else model
     takes = getattr(model, "main_input_name", _MAIN_INPUTS[inputs])
     require(takes == _MAIN_INPUTS[inputs], f"{name} takes {takes}, so it cannot be run on {inputs}")
     model.name_or_path = str(name)
+    return model
+
+
+def load_tokenizer(name: str | os.PathLike[str]) -> Any:
+    """One that pads, on the right."""
+    from transformers import AutoTokenizer
+
+    with _loading(f"what prepares texts for {name}"):
+        tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", trust_remote_code=False)
+        has_words = len(tokenizer) > len(tokenizer.all_special_ids)
+        require(has_words, "it has no tokenizer's files; save the tokenizer beside the model")
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
+
+
+@contextmanager
+def _loading(what: str) -> Iterator[None]:
     try:
-        prepare = _Tokenizing(name, model.config) if inputs == "texts" else _Processing(name)
+        yield
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot load what prepares {inputs} for {name}: {error}") from error
-    return Extractor(model.to(place, torch.float32 if place.type == "cpu" else None), layers, pool, prepare)
+        raise InputError(f"cannot load {what}: {error}") from error
 
 
 def quiet_transformers() -> None:
@@ -76,12 +97,7 @@ def _device(device: str | torch.device | None) -> torch.device:
 
 class _Tokenizing:
     def __init__(self, name: str | os.PathLike[str], config: Any) -> None:
-        from transformers import AutoTokenizer
-
-        self._tokenizer = AutoTokenizer.from_pretrained(name, padding_side="right", trust_remote_code=False)
-        has_words = len(self._tokenizer) > len(self._tokenizer.all_special_ids)
-        require(has_words, "it has no tokenizer's files; save the tokenizer beside the model")
-        self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
+        self._tokenizer = load_tokenizer(name)
         self._longest = min(
             self._tokenizer.model_max_length, getattr(config, "max_position_embeddings", 2**20)
         )
@@ -104,7 +120,8 @@ class _Processing:
         require_extra("PIL", "transformers", "reading images")
         from transformers import AutoImageProcessor
 
-        self._processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+        with _loading(f"what prepares images for {name}"):
+            self._processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
 
     def __call__(self, images: Sequence[Any]) -> Any:
         opened = [read_image(Path(image)) if isinstance(image, str | Path) else image for image in images]

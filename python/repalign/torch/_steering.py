@@ -11,10 +11,9 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
 
-from repalign._errors import require
+from repalign._errors import require, require_count
 from repalign._matrices import paired_matrices
 from repalign._scores import Scores
-from repalign.stats._study import require_count
 from repalign.torch._comparison import compare_models
 from repalign.torch._extraction import Extractor, Tap, as_extractor
 from repalign.torch._hooks import frozen, main_tensor

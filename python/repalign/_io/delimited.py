@@ -1,0 +1,124 @@
+"""CSV and TSV, which may have been through a spreadsheet."""
+
+import csv
+import io
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from repalign._errors import InputError, require
+from repalign._io.files import check_writable, read_text, replacing
+
+SEPARATORS = ",;\t"
+TABLE_SUFFIXES = (".csv", ".tsv")
+LONGEST_TITLE = 10
+TEXT_HEADERS = ("text", "sentence", "texts", "sentences")
+LABEL_HEADERS = ("label", "class", "category", "labels")
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", " ")
+
+
+@dataclass(frozen=True)
+class Line:
+    place: str
+    fields: list[str]
+    separator: str
+
+    def number(self, position: int) -> float:
+        field = self.fields[position]
+        try:
+            # Spreadsheets separate by semicolons where the comma is the decimal mark.
+            return float(field.replace(",", ".") if self.separator == ";" else field)
+        except ValueError:
+            raise InputError(f"{self.place}: {field!r} is not a plain number") from None
+
+
+def read_lines(text: str, separator: str, path: Path) -> Iterator[Line]:
+    """Those that are not blank."""
+    lines = io.StringIO(text)
+    # Strictly, or a stray quote would swallow the lines after it.
+    quoted = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for fields in map(_split_at_tabs, lines) if separator == "\t" else quoted:
+            number = quoted.line_num or number + 1
+            if any(map(str.strip, fields)):
+                yield Line(f"{path}, line {number}", fields, separator)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {number + 1}: {error}; look for a stray quote") from error
+
+
+def _split_at_tabs(line: str) -> list[str]:
+    """A spreadsheet escapes the quotes in a field. Data sets such as SST-2 leave them as they are."""
+    try:
+        return next(csv.reader([line], delimiter="\t", skipinitialspace=True, strict=True), [])
+    except csv.Error:
+        return line.removesuffix("\n").split("\t")
+
+
+def find_columns(path: Path, names: Sequence[Collection[str]]) -> list[Line] | None:
+    """The fields under a header that has one of the names for each column, or None without such a header.
+
+    The separator is whichever one gives that header. Anything above the header is a title.
+    """
+    text = read_text(path)
+    # With one column every separator gives the header, and the file's name says which is meant.
+    for separator in SEPARATORS[:: -1 if path.suffix.lower() == ".tsv" else 1]:
+        lines = read_lines(text, separator, path)
+        if header := _find_header(lines, names):
+            places = [[at for at, field in enumerate(header) if field in own] for own in names]
+            for own in places:
+                require(len(own) == 1, f"{path} must have only one of the columns {[header[i] for i in own]}")
+            return [_picked(line, [own[0] for own in places], len(header)) for line in lines]
+    return None
+
+
+def _find_header(lines: Iterator[Line], names: Sequence[Collection[str]]) -> list[str] | None:
+    # Quotes make no sense under the wrong separator.
+    with suppress(InputError):
+        for line in islice(lines, LONGEST_TITLE + 1):
+            header = [field.strip().lower() for field in line.fields]
+            if all(set(own) & set(header) for own in names):
+                return header
+    return None
+
+
+def read_columns(path: Path, names: Sequence[Sequence[str]]) -> list[Line]:
+    lines = find_columns(path, names)
+    wanted = ", ".join(" or ".join(own[:2]) for own in names)
+    require(lines is not None, f"{path} has no header with the columns {wanted}")
+    require(bool(lines), f"{path} has a header but nothing under it")
+    return lines or []
+
+
+def _picked(line: Line, places: list[int], width: int) -> Line:
+    fields = line.fields
+    require(
+        len(fields) > max(places) and not any(map(str.strip, fields[width:])),
+        f"{line.place}: {len(fields)} fields under a header of {width}",
+    )
+    return Line(line.place, [fields[at] for at in places], line.separator)
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(header)
+        writer.writerows([_as_text(own) if isinstance(own, str) else own for own in row] for row in rows)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    check_writable(path, [".csv"])
+    with replacing(path) as draft:
+        write_csv(draft, header, rows)
+
+
+def _as_text(label: str) -> str:
+    """A leading apostrophe stops a spreadsheet from running a label as a formula, and keeps its spaces."""
+    return f"'{label}" if label.lstrip("'").startswith(_FORMULA_STARTS) else label
+
+
+def from_text(field: str) -> str:
+    return field.removeprefix("'") if field.lstrip("'").startswith(_FORMULA_STARTS) else field

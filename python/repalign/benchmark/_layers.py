@@ -1,0 +1,101 @@
+"""Test 6: are layers less similar the further apart they lie?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from repalign._errors import require
+from repalign._measures.registry import MeasureLike
+from repalign._representation.columns import Vector
+from repalign._scores import Scores
+from repalign.benchmark._outcome import (
+    RESAMPLES,
+    Matrix,
+    Outcome,
+    Resampling,
+    failure_of,
+    similarities,
+    spearman,
+)
+
+FEWEST_LAYERS = 3
+
+
+@dataclass(frozen=True)
+class LayerMonotonicity(Outcome):
+    __module__ = "repalign.benchmark"
+
+    @property
+    def correlation(self) -> float:
+        """Spearman's, of dissimilarity with the gap in layers, as a mean over anchors and directions."""
+        return self.estimates["correlation"].value
+
+    @property
+    def conformity(self) -> float:
+        """How often the nearer of two layers on one side of an anchor is strictly more similar to it."""
+        return self.estimates["conformity"].value
+
+
+def layer_monotonicity(
+    matrix: Matrix | Sequence[Matrix],
+    higher_is_similar: bool | None = None,
+    *,
+    measure: MeasureLike | None = None,
+    resamples: int = RESAMPLES,
+    level: float = 0.95,
+    seed: int = 0,
+) -> LayerMonotonicity:
+    """How steadily similarity falls with the number of layers in between. Each row in turn is the anchor.
+
+    Ties and missing scores do not conform. With a missing score the correlation is NaN, with a warning.
+    Several models give a mean and intervals. The other arguments are those of `group_separation`.
+
+    Args:
+        matrix: A square matrix, or Scores, of a model's layers in order. For several models, a list of
+            those, or the Scores of `{model: {layer: array}}`.
+
+    >>> from repalign.benchmark import layer_monotonicity
+    >>> found = layer_monotonicity([[1, .9, .5, .6], [.9, 1, .8, .4], [.5, .8, 1, .7], [.6, .4, .7, 1]])
+    >>> found.correlation, found.conformity
+    (0.75, 0.75)
+    """
+    models = [
+        similarity[np.ix_(rows, rows)]
+        for own in _listed(matrix)
+        for similarity in [similarities(own, higher_is_similar, measure)]
+        for rows in _rows_by_model(own, len(similarity))
+    ]
+    return monotonicity(models, Resampling(resamples, level, seed)).announced()
+
+
+def monotonicity(models: Sequence[Vector], resampling: Resampling) -> LayerMonotonicity:
+    fewest = min(map(len, models))
+    require(fewest >= FEWEST_LAYERS, f"a model needs at least {FEWEST_LAYERS} layers, but one has {fewest}")
+    each = np.array([_statistics(similarity) for similarity in models])
+    estimates = (resampling if len(models) > 1 else replace(resampling, resamples=0)).estimate(
+        lambda counts: counts @ each / len(models),
+        np.zeros(len(models), np.intp),
+        {"correlation": 0.0, "conformity": 0.5},
+    )
+    return LayerMonotonicity(estimates, failure_of(models))
+
+
+def _statistics(similarity: Vector) -> tuple[float, float]:
+    sides = [side for i, row in enumerate(similarity) for side in (row[i + 1 :], row[:i][::-1])]
+    runs = [side for side in sides if len(side) >= 2]
+    correlations = [spearman(-run, np.arange(len(run), dtype=float), np.ones((1, len(run)))) for run in runs]
+    in_order = [np.greater.outer(run, run)[np.triu_indices(len(run), 1)] for run in runs]
+    return float(np.mean(correlations)), float(np.concatenate(in_order).mean())
+
+
+def _listed(matrix: Any) -> Sequence[Matrix]:
+    is_listed = isinstance(matrix, list | tuple | np.ndarray) and getattr(matrix, "ndim", 3) == 3
+    is_several = is_listed and len(matrix) > 0 and (isinstance(matrix[0], Scores) or np.ndim(matrix[0]) == 2)
+    return list(matrix) if is_several else [matrix]
+
+
+def _rows_by_model(matrix: Matrix, count: int) -> list[list[int]]:
+    owners = [row.model for row in matrix._record.rows] if isinstance(matrix, Scores) else [None] * count
+    return [[i for i, own in enumerate(owners) if own == model] for model in dict.fromkeys(owners)]

@@ -1,0 +1,124 @@
+"""Tests 1 and 2: are models less similar the more their predictions differ?"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from repalign._errors import UndefinedError, require
+from repalign._grid import Grid
+from repalign._measures.registry import MeasureLike, as_measures
+from repalign._pairwise import fill_here
+from repalign._representation.arrays import as_real_array
+from repalign._representation.collection import as_entries
+from repalign._representation.columns import Vector
+from repalign.benchmark._outcome import (
+    RESAMPLES,
+    Matrix,
+    Outcome,
+    Resampling,
+    failure_of,
+    in_order,
+    pairs_of,
+    similarities,
+    spearman,
+)
+
+FEWEST_MODELS = 3
+OUTPUT_DIFFERENCES = ("jensen_shannon", "disagreement")
+
+
+@dataclass(frozen=True)
+class Correlation(Outcome):
+    __module__ = "repalign.benchmark"
+
+    @property
+    def correlation(self) -> float:
+        """Spearman's, over pairs of models, of their dissimilarity with how much they differ."""
+        return self.estimates["correlation"].value
+
+
+def accuracy_correlation(
+    matrix: Matrix,
+    accuracies: ArrayLike | Mapping[str, float],
+    higher_is_similar: bool | None = None,
+    *,
+    measure: MeasureLike | None = None,
+    resamples: int = RESAMPLES,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Correlation:
+    """How well the dissimilarity of two models follows the difference in their accuracy.
+
+    With a missing score the correlation is NaN, with a warning. The other arguments are those of
+    `group_separation`.
+
+    Args:
+        accuracies: One for each model, in order or by the labels of the Scores.
+
+    >>> from repalign.benchmark import accuracy_correlation
+    >>> accuracy_correlation([[1, .9, .2], [.9, 1, .5], [.2, .5, 1]], [.80, .81, .90]).correlation
+    1.0
+    """
+    similarity = similarities(matrix, higher_is_similar, measure)
+    values = as_real_array(in_order(accuracies, matrix, "accuracies"), "accuracies").astype(np.float64)
+    require(
+        values.shape == (len(similarity),) and bool(np.isfinite(values).all()),
+        f"accuracies must be {len(similarity)} finite numbers, one for each model",
+    )
+    return correlate(similarity, accuracy_gaps(values), Resampling(resamples, level, seed)).announced()
+
+
+def output_correlation(
+    matrix: Matrix,
+    logits: Sequence[ArrayLike] | Mapping[str, ArrayLike],
+    higher_is_similar: bool | None = None,
+    *,
+    difference: Literal["jensen_shannon", "disagreement"] = "jensen_shannon",
+    measure: MeasureLike | None = None,
+    resamples: int = RESAMPLES,
+    level: float = 0.95,
+    seed: int = 0,
+) -> Correlation:
+    """Like `accuracy_correlation`, but with the difference between the models' outputs.
+
+    Args:
+        logits: An n×c array for each model, in order or by the labels of the Scores.
+        difference: The measure that compares them.
+    """
+    require(difference in OUTPUT_DIFFERENCES, f"difference must be one of {', '.join(OUTPUT_DIFFERENCES)}")
+    similarity, listed = similarities(matrix, higher_is_similar, measure), in_order(logits, matrix, "logits")
+    require(len(listed) == len(similarity), f"there are {len(similarity)} models, but {len(listed)} logits")
+    gaps = output_gaps(list(listed), difference)
+    return correlate(similarity, gaps, Resampling(resamples, level, seed)).announced()
+
+
+def accuracy_gaps(accuracies: Vector) -> Vector:
+    gaps: Vector = np.abs(np.subtract.outer(accuracies, accuracies))
+    # Equal gaps, such as 0.82 − 0.81 and 0.81 − 0.80, must tie.
+    return (gaps / float(np.abs(accuracies).max(initial=0) or 1)).round(12)
+
+
+def output_gaps(logits: Sequence[ArrayLike] | Mapping[str, ArrayLike], difference: str) -> Vector:
+    grid = fill_here(Grid(as_entries(logits, "logits", ()), None, as_measures(difference)), progress=False)
+    grid.raise_failure()
+    return grid.scores()[difference]
+
+
+def require_variation(gaps: Vector) -> None:
+    require(len(gaps) >= FEWEST_MODELS, f"a correlation needs {FEWEST_MODELS} models, not {len(gaps)}")
+    if np.ptp(gaps[pairs_of(gaps)]) == 0:
+        raise UndefinedError("every pair of models differs by the same amount, so nothing can follow it")
+
+
+def correlate(similarity: Vector, gaps: Vector, resampling: Resampling) -> Correlation:
+    require_variation(gaps)
+    left, right = pairs = pairs_of(similarity)
+
+    def statistics(counts: Vector) -> Vector:
+        return spearman(-similarity[pairs], gaps[pairs], counts[:, left] * counts[:, right])[:, None]
+
+    estimates = resampling.estimate(statistics, np.zeros(len(gaps), np.intp), {"correlation": 0.0})
+    return Correlation(estimates, failure_of([similarity]))

@@ -1,0 +1,143 @@
+"""Running the tests: every measure on every grid, then the scoring."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from repalign._errors import InputError, require
+from repalign._grid import Grid
+from repalign._measures.checks import check_inputs
+from repalign._measures.measure_type import Measure
+from repalign._measures.registry import MeasureLike, as_measures
+from repalign._pairwise import fill_here
+from repalign._representation.collection import Entry, require_distinct
+from repalign._representation.columns import Vector
+from repalign._representation.steps import Preprocess, as_steps
+from repalign._runtime import Context, ProgressBar, make_context
+from repalign.benchmark._outcome import RESAMPLES, Resampling, similarities
+from repalign.benchmark._results import Result, Results
+from repalign.benchmark._study import Study
+from repalign.benchmark._trials import Plan, Trial
+
+MEASURES = (
+    *("cka", "distance_correlation", "rsa", "rsm_difference:norm=spectral", "eigenspace_overlap"),
+    *("gulp:lam=0,squared=true", "pwcca", "svcca", "linear_regression"),
+    *("procrustes", "procrustes_size_shape", "angular_shape", "aligned_cosine", "permutation_procrustes"),
+    *("hard_correlation_match", "soft_correlation_match"),
+    *("jaccard", "rank_similarity", "second_order_cosine", "imd", "rtd"),
+    *("concentricity_difference", "magnitude_difference", "uniformity_difference"),
+)
+"""The 24 measures of the paper, with its parameters."""
+
+
+class _Measured(NamedTuple):
+    similarity: Vector
+    problem: str | None
+
+
+def run(
+    studies: Study | Iterable[Study],
+    measures: MeasureLike | Iterable[MeasureLike] = MEASURES,
+    *,
+    preprocess: Preprocess = None,
+    resamples: int = RESAMPLES,
+    level: float = 0.95,
+    seed: int = 0,
+    threads: int | None = None,
+    memory: float | str | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool | None = None,
+) -> Results:
+    """Put the measures through every test that the studies support.
+
+    A measure that raises an error, lacks a score or gives all pairs the same one has failed that test: it
+    stays in the results, with the reason, and ranks last. Your own joins the others as
+    `[*MEASURES, ra.custom_measure(...)]`. The other arguments are those of `group_separation` and `pairwise`.
+    """
+    listed = [studies] if isinstance(studies, Study) else list(studies)
+    require(
+        bool(listed) and all(isinstance(study, Study) for study in listed),
+        "studies must be one Study or several, such as read_manifest and the zoos give",
+    )
+    require_distinct([f"{study} in {study.domain}" for study in listed], "studies")
+    chosen, resampling = as_measures(measures), Resampling(resamples, level, seed)
+    plans = [_planned(study, preprocess) for study in listed]
+    trials = [(study, trial) for study, plan in zip(listed, plans, strict=True) for trial in plan.trials]
+    rows: list[Result] = []
+    with ProgressBar(progress) as bar:
+        fill = partial(fill_here, threads=threads, memory=memory, checkpoint=checkpoint, progress=False)
+        measuring = _Measuring(chosen, make_context(threads, memory, bar), fill)
+        for done, (study, trial) in enumerate(trials):
+            if bar.is_wanted:
+                bar.report("scoring", done / len(trials))
+            rows += _scored(study, trial, measuring, resampling)
+    skipped = [
+        f"{study} skipped the test {test}: {reason}"
+        for study, plan in zip(listed, plans, strict=True)
+        for test, reason in plan.skipped.items()
+    ]
+    settings = {
+        "preprocessing": ", ".join(map(str, as_steps(preprocess))) or "none",
+        "intervals": f"{level * 100:g}%, from {resamples} resamples of the models with seed {seed}",
+    }
+    checks = [(str(study), check) for study in listed for check in study.checks]
+    return Results(rows, checks, skipped, settings).announced()
+
+
+def _planned(study: Study, preprocess: Preprocess) -> Plan:
+    try:
+        plan = Plan(study, as_steps(preprocess))
+    except InputError as error:
+        raise InputError(f"{study}: {error}") from error
+    reasons = "; ".join(f"{test}: {reason}" for test, reason in plan.skipped.items())
+    require(bool(plan.trials), f"{study} supports none of the tests ({reasons})")
+    return plan
+
+
+@dataclass(frozen=True)
+class _Measuring:
+    measures: dict[str, Measure]
+    context: Context
+    fill: Callable[[Grid], Grid]
+
+    def of(self, entries: list[Entry]) -> dict[str, _Measured]:
+        """Ours run together and share their work. Each of the user's runs alone, as it may raise anything."""
+        found, ours, blank = {}, {}, np.full((len(entries), len(entries)), np.nan)
+        for key, measure in self.measures.items():
+            try:
+                check_inputs(entries, key, measure._definition, self.context)
+            except InputError as refusal:
+                found[key] = _Measured(blank, str(refusal))
+                continue
+            if measure.family != "custom":
+                ours[key] = measure
+                continue
+            try:
+                found |= self._together(entries, {key: measure})
+            except Exception as error:
+                found[key] = _Measured(blank, f"{type(error).__name__}: {error}")
+        return found | (self._together(entries, ours) if ours else {})
+
+    def _together(self, entries: list[Entry], measures: dict[str, Measure]) -> dict[str, _Measured]:
+        record = self.fill(Grid(entries, None, measures)).record()
+        reasons = {own.measure: own.reason for own in record.problems[::-1] if own.row != own.column}
+        return {
+            key: _Measured(similarities(record.matrices[key], own.higher_is_similar, None), reasons.get(key))
+            for key, own in measures.items()
+        }
+
+
+def _scored(study: Study, trial: Trial, measuring: _Measuring, resampling: Resampling) -> Iterator[Result]:
+    grids = [measuring.of(entries) for entries in trial.grids]
+    for test, scoring in trial.scorings.items():
+        for key in measuring.measures:
+            outcome = scoring([grid[key].similarity for grid in grids], resampling)
+            failure = next(filter(None, (grid[key].problem for grid in grids)), outcome.failure)
+            for statistic, estimate in outcome.estimates.items():
+                yield Result(
+                    study.domain, study.dataset, study.architecture, test, key, statistic, *estimate, failure
+                )

@@ -1,0 +1,129 @@
+"""A study as the tests that it supports: what each compares, and how it scores the matrices."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from repalign._errors import InputError, UndefinedError, first_few, require, unknown_name
+from repalign._measures.checks import check_paired
+from repalign._representation.arrays import as_codes, as_real_array
+from repalign._representation.collection import Entry, as_entries, require_distinct
+from repalign._representation.columns import Vector
+from repalign._representation.inputs import Step
+from repalign.benchmark._groups import separate
+from repalign.benchmark._layers import FEWEST_LAYERS, monotonicity
+from repalign.benchmark._outcome import Outcome, Resampling
+from repalign.benchmark._predictions import (
+    OUTPUT_DIFFERENCES,
+    accuracy_gaps,
+    correlate,
+    output_gaps,
+    require_variation,
+)
+from repalign.benchmark._study import GROUP_TESTS, Model, Study
+
+Scoring: TypeAlias = Callable[[Sequence[Vector], Resampling], Outcome]
+
+
+@dataclass(frozen=True)
+class Trial:
+    grids: list[list[Entry]]
+    """Each is compared with itself."""
+    scorings: dict[str, Scoring]
+    """By test. Each takes a matrix of similarities for each grid."""
+
+
+class Plan:
+    """Made before any measure runs, so that a mistake in the study costs no work."""
+
+    def __init__(self, study: Study, steps: tuple[Step, ...]) -> None:
+        self._study, self._steps = study, steps
+        self.skipped: dict[str, str] = {}
+        """Why each test that cannot run cannot."""
+        for test in study.groups:
+            if test not in GROUP_TESTS:
+                raise InputError(unknown_name("test of groups", test, GROUP_TESTS))
+        self.trials = [*self._predictions(), *self._groups(), *self._layers()]
+
+    def _predictions(self) -> Iterator[Trial]:
+        seeds, scorings = self._study.seeds, {}
+        bare = [model.name for model in seeds if model.logits is None]
+        if len(bare) == len(seeds):
+            self.skipped |= dict.fromkeys(["accuracy", "outputs"], "it needs several seeds with their logits")
+            return
+        require(not bare, f"there are no logits for {first_few(bare)}")
+        entries, logits = self._last_layers(seeds), {model.name: model.logits for model in seeds}
+        check_paired([entries[0], *as_entries(logits, "logits", ())])
+        gaps = {"outputs": {name: output_gaps(logits, name) for name in OUTPUT_DIFFERENCES}}
+        if self._study.labels is None:
+            self.skipped["accuracy"] = "it needs the labels"
+        else:
+            accuracies = np.array([_accuracy(model, self._study) for model in seeds])
+            gaps = {"accuracy": {"correlation": accuracy_gaps(accuracies)}} | gaps
+        for test, named in gaps.items():
+            try:
+                for own in named.values():
+                    require_variation(own)
+                scorings[test] = partial(_correlations, named)
+            except (InputError, UndefinedError) as reason:
+                self.skipped[test] = str(reason)
+        if scorings:
+            yield Trial([entries], dict(scorings))
+
+    def _groups(self) -> Iterator[Trial]:
+        for test in GROUP_TESTS:
+            if not (groups := self._study.groups.get(test)):
+                self.skipped[test] = "it needs groups of models"
+                continue
+            sizes = {name: len(models) for name, models in groups.items()}
+            require(
+                len(sizes) >= 2 and min(sizes.values()) >= 2,
+                f"{test} needs at least 2 groups of at least 2 models, but has {sizes}",
+            )
+            labels = [name for name, size in sizes.items() for _ in range(size)]
+            entries = self._last_layers([model for models in groups.values() for model in models])
+            yield Trial([entries], {test: partial(_separation, labels)})
+
+    def _layers(self) -> Iterator[Trial]:
+        models = self._study.layered
+        if not models or any(len(model.layers) < FEWEST_LAYERS for model in models):
+            self.skipped["layers"] = f"it needs models with at least {FEWEST_LAYERS} layers"
+        else:
+            yield Trial([_paired(self._entries(model)) for model in models], {"layers": monotonicity})
+
+    def _last_layers(self, models: Sequence[Model]) -> list[Entry]:
+        require_distinct([model.name for model in models], "the models of a test")
+        return _paired([self._entries(model)[-1] for model in models])
+
+    def _entries(self, model: Model) -> list[Entry]:
+        require(isinstance(model.layers, Mapping), f"the layers of {model.name} must be a mapping by name")
+        return as_entries({model.name: model.layers}, "models", self._steps)
+
+
+def _paired(entries: list[Entry]) -> list[Entry]:
+    check_paired(entries)
+    return entries
+
+
+def _accuracy(model: Model, study: Study) -> float:
+    logits, labels = as_real_array(model.logits, model.name), as_real_array(study.labels, "labels")
+    require(labels.shape == logits.shape[:1], f"there are {len(logits)} samples, but {labels.shape} labels")
+    require(
+        bool(np.isin(labels, np.arange(logits.shape[1])).all()),
+        f"labels must be columns of the logits, from 0 to {logits.shape[1] - 1}, "
+        f"but they run from {labels.min():g} to {labels.max():g}",
+    )
+    return float(np.mean(logits.argmax(axis=1) == labels))
+
+
+def _correlations(gaps: dict[str, Vector], matrices: Sequence[Vector], resampling: Resampling) -> Outcome:
+    found = {name: correlate(matrices[0], own, resampling) for name, own in gaps.items()}
+    estimates = {name: own.estimates["correlation"] for name, own in found.items()}
+    return Outcome(estimates, next(iter(found.values())).failure)
+
+
+def _separation(labels: list[str], matrices: Sequence[Vector], resampling: Resampling) -> Outcome:
+    return separate(matrices[0], as_codes(labels, "groups", len(labels)), resampling)

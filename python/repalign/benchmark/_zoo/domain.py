@@ -1,0 +1,134 @@
+"""What a domain supplies, so that one procedure can train and observe the models of all three."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from repalign._errors import require, require_extra
+from repalign._seeds import random_state
+from repalign.benchmark._zoo.sizes import Size
+
+Inputs = TypeVar("Inputs")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    seed: int
+    test: str | None = None
+    """The test of groups whose intervention it gets, if any."""
+    level: float = 0.0
+    is_deep: bool = False
+
+    def level_of(self, test: str) -> float:
+        return self.level if self.test == test else 0.0
+
+
+@dataclass(frozen=True)
+class Samples(Generic[Inputs]):
+    name: str
+    inputs: Inputs
+    labels: Tensor
+    """From 0."""
+    classes: int
+    training: Tensor
+    held_out: Tensor
+
+    @classmethod
+    def of_parts(cls, name: str, inputs: Inputs, labels: Sequence[Any], training: int) -> Self:
+        """The first samples are for training, and the rest are held out."""
+        known, codes = np.unique(labels, return_inverse=True)
+        taught = len(set(codes[:training]))
+        require(taught >= 2, f"{name} needs at least 2 classes to train on, but has {taught}")
+        require(
+            2 * len(known) <= len(codes),
+            f"{name} has {len(known)} classes among {len(codes)} samples, which leaves too few for each",
+        )
+        rows = torch.arange(len(codes))
+        return cls(name, inputs, torch.tensor(codes), len(known), rows[:training], rows[training:])
+
+
+class Domain(ABC, Generic[Inputs]):
+    """One architecture on one data set."""
+
+    name: ClassVar[str]
+    random_labels: ClassVar[tuple[float, ...]]
+    """For each group, the share of the labels that are changed."""
+    shortcuts: ClassVar[tuple[float | None, ...]]
+    """How often the cue is right. None is by chance."""
+    augmentation: ClassVar[tuple[float, ...]]
+    has_deep_variant: ClassVar[bool] = False
+    """Whether the usual model has too few layers for their own test."""
+
+    def __init__(self, architecture: str, samples: Samples[Inputs], size: Size) -> None:
+        self.architecture, self.samples, self.size = architecture, samples, size
+
+    @abstractmethod
+    def digest(self, rows: Tensor) -> str:
+        """Of all that a model sees of these samples, and of what it starts from."""
+
+    @abstractmethod
+    def network(self, recipe: Recipe) -> nn.Module: ...
+
+    @abstractmethod
+    def optimiser(self, network: nn.Module, steps: int) -> tuple[torch.optim.Optimizer, Any]:
+        """With the schedule of its rate."""
+
+    @abstractmethod
+    def batches(self, rows: Tensor) -> Sequence[Tensor]:
+        """Of rows that come shuffled."""
+
+    @abstractmethod
+    def wrong_labels(self, labels: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def forward(self, network: nn.Module, rows: Tensor, cues: Tensor | None, noise: float) -> list[Tensor]:
+        """Each hidden layer and then the logits, with a row for each sample.
+
+        `cues` is the class that each of all the samples is marked with. `noise` is the augmentation's level.
+        """
+
+
+def other_classes(labels: Tensor, classes: int) -> Tensor:
+    return (labels + torch.randint(1, classes, labels.shape)) % classes
+
+
+def one_cycle(network: nn.Module, steps: int, rate: float) -> tuple[torch.optim.Optimizer, Any]:
+    trained = [weight for weight in network.parameters() if weight.requires_grad]
+    optimiser = torch.optim.Adam(trained, rate, fused=True)
+
+    def share(step: int) -> float:
+        return min((step + 1) / (0.1 * steps), (steps - step) / (0.9 * steps), 1.0)
+
+    return optimiser, torch.optim.lr_scheduler.LambdaLR(optimiser, share)
+
+
+def split(count: int, size: Size) -> tuple[NDArray[np.int64], int]:
+    """A fixed choice of samples, and how many at its front are for training. At most half go to either part
+    unless the other has enough."""
+    require(count >= 24, f"a zoo needs at least 24 samples, but there are {count}")
+    training = min(size.training, max(count - size.rows, count // 2))
+    return random_state(0).permutation(count)[: training + size.rows], training
+
+
+def digits() -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """The 8×8 images of Alpaydin and Kaynak 1998, from 0 to 1."""
+    require_extra("sklearn", "zoo", "the digits")
+    from sklearn.datasets import load_digits
+
+    found = load_digits()
+    return (found.images / 16).astype(np.float32), found.target
+
+
+def digest_of(parts: Iterable[Tensor | str]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part.contiguous().numpy().tobytes()
+        digest.update(f"{len(data)} {getattr(part, 'shape', '')}".encode() + data)
+    return digest.hexdigest()[:32]
