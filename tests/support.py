@@ -122,3 +122,19 @@ def grid(xs, ys, m, **options):
 def forced_route(route):
     make = _pairwise.make_context
     return mock.patch.object(_pairwise, "make_context", lambda *given: replace(make(*given), route=route))
+
+
+def assert_holds(loaded, expected):
+    assert list(loaded) == list(expected)
+    for name, array in expected.items():
+        np.testing.assert_array_equal(loaded[name], array, strict=True)
+
+
+class Trap:
+    """Unpickling it makes a file."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return self.path.touch, ()

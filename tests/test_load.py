@@ -6,15 +6,9 @@ import pytest
 from safetensors.numpy import save_file
 
 import repalign as ra
-from support import ROOT, layers
+from support import ROOT, Trap, assert_holds, layers
 
 A, B, C = layers((4, 4, 4), dtype=np.float32)
-
-
-def assert_holds(loaded, expected):
-    assert list(loaded) == list(expected)
-    for name, array in expected.items():
-        np.testing.assert_array_equal(loaded[name], array, strict=True)
 
 
 def test_npz_keeps_its_stored_order(tmp_path):
@@ -50,14 +44,6 @@ def test_an_array_is_one_representation_unless_it_is_stacked(tmp_path):
     assert_holds(ra.load(tmp_path / "m.npy", stacked=True), {"0": A, "1": B})
 
 
-class Trap:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return self.path.touch, ()
-
-
 @pytest.mark.parametrize(("name", "save"), [("m.npy", np.save), ("m.npz", np.savez)])
 def test_a_pickle_is_refused_and_never_run(name, save, tmp_path):
     save(tmp_path / name, np.array([Trap(tmp_path / "ran")]))
@@ -67,8 +53,14 @@ def test_a_pickle_is_refused_and_never_run(name, save, tmp_path):
 
 
 def test_an_npz_is_read_one_member_at_a_time(tmp_path):
-    np.savez(tmp_path / "m.npz", good=A, unreadable=np.array([None]))
-    np.testing.assert_array_equal(ra.load(tmp_path / "m.npz")["good"], A)
+    np.savez(tmp_path / "m.npz", good=A, damaged=np.tile(B, 50))
+    data = bytearray((tmp_path / "m.npz").read_bytes())
+    data[-1000] ^= 1
+    (tmp_path / "m.npz").write_bytes(data)
+    found = ra.load(tmp_path / "m.npz")
+    np.testing.assert_array_equal(found["good"], A)
+    with pytest.raises(ra.InputError, match=r"damaged\.npy: Bad CRC"):
+        found["damaged"]
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz", ".safetensors"])

@@ -1,11 +1,8 @@
-"""Threads, forks, Ctrl-C and progress."""
+"""Limits on threads and memory, and progress."""
 
 import os
 import subprocess
 import sys
-import textwrap
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -15,47 +12,6 @@ import repalign as ra
 from repalign import _native, _settings
 from repalign._runtime import ProgressBar, make_context
 from support import layers
-
-on_posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
-
-# Its RBF kernels would take a quarter of an hour, so only an interruption can end it.
-ENDLESS = "x = np.random.default_rng(0).random((1_000_000, 8), dtype=np.float32)"
-
-
-def run(script):
-    whole = "import os, signal, threading, numpy as np, repalign as ra\n" + textwrap.dedent(script)
-    done = subprocess.run(
-        [sys.executable, "-c", whole], capture_output=True, text=True, timeout=120, check=False
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-@on_posix
-def test_a_forked_child_can_compute():
-    output = run("""
-        x, y = np.random.default_rng(0).random((2, 900, 40))
-        before = ra.cka(x, y, kernel="rbf")
-        if os.fork() == 0:
-            os._exit(0 if ra.cka(x, y, kernel="rbf") == before else 1)
-        print(os.wait()[1], ra.cka(x, y, kernel="rbf") == before)
-    """)
-    assert output == "0 True\n"
-
-
-@on_posix
-@pytest.mark.parametrize("m", ["cka:kernel=rbf", "distance_correlation", "jaccard"])
-def test_ctrl_c_stops_the_work_and_frees_the_pool(m):
-    # The timer is Python code, so it can only fire if the GIL is released.
-    output = run(f"""
-        {ENDLESS}
-        threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-        try:
-            ra.pairwise([x], None, "{m}")
-        except KeyboardInterrupt:
-            print("stopped", ra.jaccard(x[:50], x[:50]))
-    """)
-    assert output == "stopped 1.0\n"
 
 
 def test_thread_limits_come_from_the_call_then_threadpoolctl_then_the_environment(monkeypatch):
@@ -81,18 +37,6 @@ def test_an_instruction_set_that_is_not_there_is_named():
         command, env=os.environ | {"REPALIGN_SIMD": "mmx"}, capture_output=True, check=False
     )
     assert b"REPALIGN_SIMD is 'mmx', but this processor has portable" in done.stderr
-
-
-def test_python_threads_can_share_a_representation():
-    x, *ys = layers([20] * 7, rows=400)
-    shared, gate = ra.Representation(x), threading.Barrier(len(ys))
-
-    def compare(y):
-        gate.wait()
-        return ra.gulp(shared, y)
-
-    with ThreadPoolExecutor(len(ys)) as pool:
-        assert list(pool.map(compare, ys)) == [ra.gulp(x, y) for y in ys]
 
 
 @pytest.mark.parametrize(("progress", "is_shown"), [(True, True), (False, False), (None, False)])

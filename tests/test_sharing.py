@@ -9,7 +9,17 @@ import pytest
 import repalign as ra
 from repalign import _native
 from repalign.compat.resi import ALL_MEASURES
-from support import MEASURES, TOLERANCE, both_precisions, grid, layers, near, on_features, unwarned
+from support import (
+    MEASURES,
+    TOLERANCE,
+    both_precisions,
+    by_definition,
+    grid,
+    layers,
+    near,
+    on_features,
+    unwarned,
+)
 
 A, B, C = layers((6, 7, 8))
 COUNTED = [
@@ -123,3 +133,11 @@ def test_a_representation_keeps_its_views_between_calls(calls):
     ra.gulp(kept, C)
     assert calls["whiten"] == 3
     assert ra.gulp(pickle.loads(pickle.dumps(kept)), B) == first
+
+
+def test_an_asymmetric_measure_is_redone_in_float64_in_both_orders():
+    x, y = layers((12, 12), dtype=np.float32)
+    # Canonical correlations that nearly repeat leave float32 in doubt of their weights.
+    xs = [x, x + np.float32(1e-3) * y]
+    expected = [[by_definition(ra.measure("pwcca"), a, b) for b in xs] for a in xs]
+    assert grid(xs, None, "pwcca") == near(np.array(expected), 1e-5)

@@ -9,8 +9,9 @@ import click
 from repalign._cli.inputs import paired_option, preprocess_option, read_steps, require_same_samples
 from repalign._cli.outputs import memory_option, progress_option, report_option, threads_option
 from repalign._errors import InputError, first_few, require, unknown_name
-from repalign._io.activations import Member, list_members
+from repalign._io.activations import list_members
 from repalign._io.columns import read_labels, read_numbers
+from repalign._io.readers.member import Member
 from repalign._report.html import check_page
 
 
@@ -52,7 +53,8 @@ def audit_pair(
 ) -> None:
     """Say whether the score of an array x in A against an array y in B can be trusted.
 
-    A file of labels or of a covariate is .npy, or text with a value on each line.
+    A file of labels or of a covariate is an array, or text with a value on each line. Labels may also be the
+    column named label in a CSV or TSV.
 
     \b
     Example:
@@ -89,7 +91,7 @@ def _lists(numbers: dict[str, Any]) -> list[list[float]]:
 
 
 def _chosen(path: Path, name: str | None, option: str) -> Member:
-    members = {member.name: member for member in list_members(path, stacked=False)}
+    members = {member.name: member for member in list_members(path, only=None if name is None else "*")}
     require(
         name is not None or len(members) == 1,
         f"{path} holds {len(members)} arrays, so choose one with {option}: "

@@ -18,7 +18,8 @@ from repalign._cli.outputs import (
 )
 from repalign._errors import require
 from repalign._grid import Grid
-from repalign._io.activations import Member, list_members
+from repalign._io.activations import list_members
+from repalign._io.readers.member import Member
 from repalign._measures.registry import as_measures
 from repalign._pairwise import fill_here
 from repalign._representation.collection import Entry
@@ -40,6 +41,7 @@ from repalign._representation.inputs import Step
 )
 @preprocess_option
 @click.option("--stacked", is_flag=True, help="Each array's first axis counts layers.")
+@click.option("--only", metavar="GLOB", help="Take just the arrays that match, such as 'layer*'.")
 @paired_option
 @output_option
 @plot_option
@@ -60,6 +62,7 @@ def compare_files(
     measures: Sequence[str],
     preprocess: Sequence[str],
     stacked: bool,
+    only: str | None,
     paired: bool,
     output: Path | None,
     plot: Path | None,
@@ -72,8 +75,9 @@ def compare_files(
 ) -> None:
     """Score every array in A against every array in B, or in A itself.
 
-    A and B are .npy, .npz or .safetensors files, or folders of them. An array is one representation: its
-    first axis counts the samples, which must be the same, in the same order, in all of them.
+    A and B are .npy, .npz, .safetensors, .pt, .h5, .mat, .parquet, .csv or .tsv files, or folders of them. An
+    array is one representation: its first axis counts the samples, which must be the same, in the same order,
+    in all of them.
 
     \b
     Example:
@@ -81,7 +85,7 @@ def compare_files(
     """
     chosen, outputs = as_measures(measures), Outputs(output, plot, report)
     steps = read_steps(preprocess)
-    files = {path: list_members(path, stacked=stacked) for path in filter(None, [a, b])}
+    files = {path: list_members(path, stacked=stacked, only=only) for path in filter(None, [a, b])}
     if not paired and any(measure.paired for measure in chosen.values()):
         require_same_samples(files.items())
     rows = _read_entries(a, files[a], steps, stacked=stacked)

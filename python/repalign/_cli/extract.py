@@ -13,7 +13,10 @@ from repalign._io.files import check_writable
 @click.command("extract")
 @click.argument("model")
 @click.option(
-    "--texts", type=click.Path(path_type=Path), metavar="FILE", help="UTF-8, with a text on each line."
+    "--texts",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="A text on each line, or a CSV or TSV with a column named text.",
 )
 @click.option(
     "--images",

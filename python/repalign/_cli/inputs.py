@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from repalign._errors import require
-from repalign._io.activations import Member, load
+from repalign._io.activations import load
+from repalign._io.readers.member import Member
 from repalign._representation.inputs import Step
 from repalign._representation.steps import as_steps, regress_out
 from repalign._spec import parse_spec

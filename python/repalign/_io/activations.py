@@ -1,9 +1,9 @@
 """Activations from files and folders."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,27 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from repalign._errors import require
-from repalign._io.array_files import Layer, locate_npy, locate_npz, npz_names, safetensors_contents
+from repalign._errors import first_few, require
 from repalign._io.files import reading
 from repalign._io.provenance import Provenance
+from repalign._io.readers import READERS
+from repalign._io.readers.mapped import Layer
+from repalign._io.readers.member import Member, natural_order
+from repalign._io.readers.roles import without_extras
 from repalign._representation.collection import require_distinct
 from repalign._representation.stored import BLOCK_BYTES, Archive, Stored
 
-
-@dataclass(frozen=True)
-class Member:
-    """One array of a file or folder."""
-
-    layer: str
-    locate: Callable[[], Stored | NDArray[Any]]
-    model: str | None = None
-    """The file or subfolder that it comes from, where a folder holds several models."""
-    provenance: Provenance | None = None
-
-    @property
-    def name(self) -> str:
-        return self.layer if self.model is None else f"{self.model}/{self.layer}"
+_FORMATS = ", ".join(READERS)
 
 
 class Activations(Archive):
@@ -82,20 +72,21 @@ class Activations(Archive):
         return f"<activations {list(self)}>"
 
 
-def load(path: str | os.PathLike[str], *, stacked: bool = False) -> Activations:
-    """The arrays in a .npy, .npz or .safetensors file, or in a folder of them, by name.
+def load(path: str | os.PathLike[str], *, stacked: bool = False, only: str | None = None) -> Activations:
+    """The arrays in a file, or in a folder of files, by name.
 
-    An array is read when it is looked up, or when `pairwise` comes to it; .npy and .safetensors files are
-    mapped, not read. A .npz, and a file from `extract`, keep their stored order;
-    otherwise the order is natural, with "layer2" before "layer10". In a folder, the arrays of a subfolder or
-    of a file of several are named "file/array". Pickles are refused.
+    It reads .npy, .npz, .safetensors, .pt, HDF5, .mat, Parquet, CSV and TSV, lazily where the format allows.
+    Arrays come in their stored order if there is one, and otherwise with "layer2" before "layer10". Those of
+    a subfolder, a group, or a folder's file of several are named "outer/inner". Labels and IDs are skipped
+    with a warning, and pickles are refused.
 
     Args:
         path: The file or folder.
         stacked: Whether each array's first axis counts layers, which are then named by their position.
             Otherwise an array is one representation, whatever its number of axes.
+        only: A glob such as "layer*". The arrays that match are taken, whatever they look like.
     """
-    return Activations(list_members(Path(path), stacked=stacked))
+    return Activations(list_members(Path(path), stacked=stacked, only=only))
 
 
 def in_memory(arrays: Mapping[str, NDArray[Any]], provenance: Provenance) -> Activations:
@@ -104,16 +95,26 @@ def in_memory(arrays: Mapping[str, NDArray[Any]], provenance: Provenance) -> Act
     )
 
 
-def list_members(path: Path, *, stacked: bool) -> list[Member]:
+def list_members(path: Path, *, stacked: bool = False, only: str | None = None) -> list[Member]:
     require(path.exists(), f"there is no file or folder {path}")
     members = _list_folder(path) if path.is_dir() else _list_file(path)
     require(bool(members), f"{path} holds no arrays" + (f" in {_FORMATS} files" if path.is_dir() else ""))
+    if only is None:
+        members = without_extras(members, path)
+    else:
+        names = [member.name for member in members]
+        members = [member for member in members if _matches(member, only)]
+        require(bool(members), f"{path}: no array matches {only!r}; it has {first_few(names, most=30)}")
     if stacked:
         members = [
             layer for member in members for layer in _unstack(member, path, is_alone=len(members) == 1)
         ]
     require_distinct([member.name for member in members], str(path))
     return members
+
+
+def _matches(member: Member, pattern: str) -> bool:
+    return any(name == pattern or fnmatchcase(name, pattern) for name in (member.name, member.layer))
 
 
 def _unstack(member: Member, path: Path, *, is_alone: bool) -> Iterator[Member]:
@@ -142,45 +143,23 @@ def _list_folder(folder: Path) -> list[Member]:
         )
     members = []
     for path in paths:
-        if path.name.startswith((".", "__MACOSX")):
+        if path.name.startswith((".", "~$", "__MACOSX")):
             continue
         if path.is_dir():
             members += [replace(inner, layer=inner.name, model=path.name) for inner in _list_folder(path)]
-        elif path.suffix.lower() in _LISTERS:
+        elif path.suffix.lower() in READERS:
             found = _list_file(path)
             # A file of one array is that array, whatever the array is called inside it.
             members += [
-                replace(m, layer=path.stem) if len(found) == 1 else replace(m, model=path.stem) for m in found
+                replace(m, layer=path.stem, model=None)
+                if len(found) == 1
+                else replace(m, layer=m.name, model=path.stem)
+                for m in found
             ]
     return members
 
 
 def _list_file(path: Path) -> list[Member]:
-    require(path.suffix.lower() in _LISTERS, f"cannot read {path}: activations come in {_FORMATS} files")
-    return _LISTERS[path.suffix.lower()](path)
-
-
-def natural_order(name: str) -> list[int | str]:
-    return [
-        int(part) if place % 2 else part.casefold() for place, part in enumerate(re.split(r"([0-9]+)", name))
-    ]
-
-
-def _list_npy(path: Path) -> list[Member]:
-    return [Member(path.stem, partial(locate_npy, path))]
-
-
-def _list_npz(path: Path) -> list[Member]:
-    return [Member(name.removesuffix(".npy"), partial(locate_npz, path, name)) for name in npz_names(path)]
-
-
-def _list_safetensors(path: Path) -> list[Member]:
-    tensors, metadata = safetensors_contents(path)
-    provenance = Provenance.from_metadata(metadata, path)
-    # The library's writer sorts its tensors by type and name, so their own order means nothing.
-    names = [*(provenance.layers if provenance else []), *sorted(tensors, key=natural_order)]
-    return [Member(name, tensors[name], None, provenance) for name in dict.fromkeys(names) if name in tensors]
-
-
-_LISTERS = {".npy": _list_npy, ".npz": _list_npz, ".safetensors": _list_safetensors}
-_FORMATS = ", ".join(_LISTERS)
+    require(path.suffix.lower() in READERS, f"cannot read {path}: activations come in {_FORMATS} files")
+    require(path.stat().st_size > 0, f"cannot read {path}: it is empty")
+    return READERS[path.suffix.lower()](path)

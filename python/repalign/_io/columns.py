@@ -7,7 +7,9 @@ import numpy as np
 
 from repalign._errors import InputError, require
 from repalign._io.activations import load
+from repalign._io.delimited import LABEL_HEADERS, TABLE_SUFFIXES, find_columns
 from repalign._io.files import read_text, reading
+from repalign._io.readers import READERS
 from repalign._representation.columns import Vector
 
 
@@ -26,16 +28,24 @@ def read_numbers(path: Path, count: int) -> Vector:
 
 
 def _read_column(path: Path, count: int) -> list[str]:
-    if path.suffix.lower() in (".npy", ".npz", ".safetensors"):
-        arrays = list(load(path).values())
+    if path.suffix.lower() in READERS.keys() - TABLE_SUFFIXES:
+        arrays = list(load(path, only="*").values())
         shapes = [array.shape for array in arrays]
         require(
-            shapes in ([(count,)], [(count, 1)]),
+            shapes in ([(count,)], [(count, 1)], [(1, count)]),
             f"{path} must hold one array of {count} values, not {shapes}",
         )
         values = [str(value) for value in arrays[0].ravel().tolist()]
         require("nan" not in values, f"{path} has no value in row {[*values, 'nan'].index('nan')}")
         return values
+    if (headed := find_columns(path, [LABEL_HEADERS])) is not None:
+        require(
+            len(headed) == count,
+            f"{path} has {len(headed)} labels under its header, but there are {count} samples",
+        )
+        for own in headed:
+            require(bool(own.fields[0].strip()), f"{own.place} has no label")
+        return [own.fields[0].strip() for own in headed]
     lines = [line.strip() for line in read_text(path).splitlines()]
     with reading(path, csv.Error):
         rows = [
@@ -56,7 +66,7 @@ def _read_column(path: Path, count: int) -> list[str]:
         require(
             is_single,
             f"{path} has several fields in the line {','.join(row)!r}: "
-            "save that one column alone, without an index",
+            "save that one column alone, or head it label",
         )
     return [row[0] for row in rows[has_header:]]
 

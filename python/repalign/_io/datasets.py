@@ -30,7 +30,7 @@ class Graph:
 
 
 def read_graph(path: Path) -> Graph:
-    arrays = load(path)
+    arrays = load(path, only="*")
     names = {name.lower(): name for name in arrays}
     missing = [name for name in Graph.__dataclass_fields__ if name not in names]
     require(not missing, f"{path} has no array {' or '.join(missing)}; it has {first_few(list(arrays))}")

@@ -12,8 +12,17 @@ from numpy.typing import NDArray
 
 from repalign import _native
 from repalign._errors import InputError, require
-from repalign._io.array_files import SAFETENSORS_TYPES
 from repalign._io.files import replacing
+
+SAFETENSORS_TYPES = {
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E5M2": "float8_e5m2",
+}
 
 _KEY, _FORMAT, _VERSION = "repalign", "repalign-activations", 1
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from repalign._errors import require
-from repalign._io.activations import natural_order
+from repalign._io.delimited import TABLE_SUFFIXES, TEXT_HEADERS, read_columns
 from repalign._io.files import read_text, reading
+from repalign._io.readers.member import natural_order
 
 _IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
@@ -28,12 +29,17 @@ class Fingerprint:
 
 
 def read_texts(path: Path) -> list[str]:
-    """A text on each line that is not blank."""
+    """A text on each line that is not blank, or in the text column of a table."""
     require(not path.is_dir(), f"{path} is a folder, but texts come in one file, a text on each line")
     require(
-        path.suffix.lower() not in (".csv", ".tsv", ".json", ".jsonl"),
-        f"{path} is a table by its name, but each line would be read whole: save the texts alone as .txt",
+        path.suffix.lower() not in (".json", ".jsonl"),
+        f"{path} is JSON by its name, but each line would be read whole: save the texts as .txt or .csv",
     )
+    if path.suffix.lower() in TABLE_SUFFIXES:
+        lines = read_columns(path, [TEXT_HEADERS])
+        for line in lines:
+            require(bool(line.fields[0].strip()), f"{line.place} has no text")
+        return [line.fields[0].strip() for line in lines]
     texts = [text for line in read_text(path).split("\n") if (text := line.strip())]
     require(bool(texts), f"{path} holds no texts")
     return texts

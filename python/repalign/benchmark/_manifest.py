@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from repalign._errors import InputError, first_few, require, unknown_name
-from repalign._io.activations import Activations, list_members, natural_order
+from repalign._io.activations import Activations, list_members
 from repalign._io.columns import read_numbers
 from repalign._io.files import read_text
+from repalign._io.readers.member import natural_order
 from repalign.benchmark._study import GROUP_TESTS, Model, Study
 
 _VERSION = 1
@@ -99,11 +100,14 @@ class _Manifest:
 
     def _model(self, name: str, with_logits: bool) -> Model:
         path = self._beside(name)
-        members = {member.name: member for member in list_members(path, stacked=False)}
+        members = {
+            member.name: member
+            for member in list_members(path, only="*" if "layers" in self._settings else None)
+        }
         logits = members.pop(self._logits, None)
         if with_logits and "{model}" in self._logits:
             beside = self._beside(self._logits.replace("{model}", path.name if path.is_dir() else path.stem))
-            logits, *others = list_members(beside, stacked=False)
+            logits, *others = list_members(beside)
             require(not others, f"{beside} must hold the logits alone")
         require(
             logits is not None or not with_logits or "logits" not in self._settings,

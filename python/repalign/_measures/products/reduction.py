@@ -45,7 +45,8 @@ class Reduction(Product[list[R]]):
         if missing := {(min(pair), max(pair)) for pair in job.pairs if pair not in kept}:
             # In this order a block is nearly square, so it reads few inputs for its pairs.
             left, right = np.transpose(sorted(missing, key=lambda pair: (pair[0] // 7, pair[1], pair[0])))
-            pending, group = replace(job, left=left, right=right), self._group(job)
+            both_orders = job.both_orders or bool((job.left > job.right).any())
+            pending, group = replace(job, left=left, right=right, both_orders=both_orders), self._group(job)
             for block in _blocks(pending, self.features):
                 _share(block, group)
         return [kept[pair] for pair in job.pairs]

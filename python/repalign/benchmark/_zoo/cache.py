@@ -15,8 +15,8 @@ from safetensors.numpy import save_file
 
 from repalign._errors import InputError, require, warn
 from repalign._io.activations import Activations, list_members
-from repalign._io.array_files import safetensors_contents
 from repalign._io.files import replacing
+from repalign._io.readers.mapped import safetensors_contents
 
 _KEY, _VERSION = "repalign-zoo", 1
 
@@ -46,7 +46,7 @@ class Cached:
             warn(f"{self.path} is damaged, so it is made again")
             return None
         require(saved["format_version"] == _VERSION, f"cannot read {self.path}: a later repalign wrote it")
-        members = {member.name: member for member in list_members(self.path, stacked=False)}
+        members = {member.name: member for member in list_members(self.path, only="*")}
         return Activations([members[name] for name in saved["arrays"]]), saved["facts"]
 
     def write(self, arrays: Mapping[str, NDArray[Any]], facts: Mapping[str, float]) -> None:

@@ -1,10 +1,10 @@
-"""Where an array lies in a file, from the file's header. These pickle, so another process can open them."""
+"""NumPy's files and safetensors: where an array lies, from the header. Another process can open it there."""
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any, ClassVar, Literal
 
@@ -13,17 +13,9 @@ from numpy.typing import NDArray
 
 from repalign._errors import require
 from repalign._io.files import reading
+from repalign._io.provenance import SAFETENSORS_TYPES, Provenance
+from repalign._io.readers.member import Member, NoNumbersError, natural_order, require_room
 from repalign._representation.stored import BLOCK_BYTES, Stored, spill
-
-SAFETENSORS_TYPES = {
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-    "BOOL": "bool",
-    "BF16": "bfloat16",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-}
 
 
 @dataclass(frozen=True)
@@ -52,6 +44,7 @@ class _Zipped(Stored):
     def open(self, *, spills: bool) -> NDArray[Any]:
         with _opening(self.path, self.member) as file:
             if not spills:
+                require_room(self.nbytes, self.path / self.member)
                 return np.lib.format.read_array(file, allow_pickle=False)
             order = _read_header(file, self.path / self.member)[2]
             copy = spill(iter(partial(file.read, BLOCK_BYTES), b""), str(self.path / self.member))
@@ -74,7 +67,11 @@ class Layer(Stored):
         return self.stack.open(spills=spills)[self.position]
 
 
-def locate_npy(path: Path) -> Stored:
+def list_npy(path: Path) -> list[Member]:
+    return [Member(path.stem, partial(_locate_npy, path))]
+
+
+def _locate_npy(path: Path) -> Stored:
     with reading(path, EOFError), path.open("rb") as file:
         shape, dtype, order = _read_header(file, path)
         found = _Mapped(shape, dtype, path.absolute(), file.tell(), order)
@@ -82,17 +79,34 @@ def locate_npy(path: Path) -> Stored:
     return found
 
 
-def npz_names(path: Path) -> list[str]:
+def list_npz(path: Path) -> list[Member]:
     import zipfile
 
     with reading(path, zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return [name for name in archive.namelist() if name.endswith(".npy")]
+        return [
+            Member(
+                own.filename.removesuffix(".npy"),
+                cache(partial(_locate_npz, path, own.filename, own.file_size)),
+            )
+            for own in archive.infolist()
+            if own.filename.endswith(".npy")
+        ]
 
 
-def locate_npz(path: Path, member: str) -> Stored:
+def _locate_npz(path: Path, member: str, size: int) -> Stored:
     with _opening(path, member) as file:
         shape, dtype, _ = _read_header(file, path / member)
-    return _Zipped(shape, dtype, path.absolute(), member)
+        found = _Zipped(shape, dtype, path.absolute(), member)
+        _require_whole(found, size - file.tell(), path / member)
+    return found
+
+
+def list_safetensors(path: Path) -> list[Member]:
+    tensors, metadata = safetensors_contents(path)
+    provenance = Provenance.from_metadata(metadata, path)
+    # The library's writer sorts its tensors by type and name, so their own order means nothing.
+    names = [*(provenance.layers if provenance else []), *sorted(tensors, key=natural_order)]
+    return [Member(name, tensors[name], None, provenance) for name in dict.fromkeys(names) if name in tensors]
 
 
 def safetensors_contents(path: Path) -> tuple[dict[str, Callable[[], Stored]], dict[str, str]]:
@@ -130,10 +144,10 @@ def _read_header(file: IO[bytes], path: Path) -> tuple[tuple[int, ...], np.dtype
     npy = np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
     shape, is_fortran, dtype = read(file)
-    require(
-        not dtype.hasobject,
-        f"cannot read {path}: it holds Python objects as a pickle, which could run any code",
-    )
+    if dtype.hasobject:
+        raise NoNumbersError(
+            f"cannot read {path}: it holds Python objects as a pickle, which could run any code"
+        )
     require(
         dtype.kind != "V" or dtype.names is not None,
         f"{path} holds raw bytes of no known type, which is how NumPy saves bfloat16: "

@@ -1,0 +1,74 @@
+"""Telling activations from the labels and IDs that are saved beside them."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._errors import first_few, require, warn
+from repalign._io.readers.member import Member, NoNumbersError, is_real
+
+_INDEX = re.compile(r"|#|row|sample|unnamed: \d+|__index_level_\d+__|(.*[ ._/-])?(ids?|idx|index|indices)")
+_LABEL = re.compile(r"(.*[ ._/-])?(labels?|class(es)?|category|targets?|mask)|y")
+
+
+def names_an_index(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name.strip().lower()))
+
+
+def names_labels(name: str) -> bool:
+    return bool(_LABEL.fullmatch(name.strip().lower()))
+
+
+def without_extras(members: list[Member], path: Path) -> list[Member]:
+    """Beside matrices, single values, vectors, and whole numbers named like labels or IDs are left out."""
+    if len(members) == 1 or all(member.provenance for member in members):
+        return members
+    arrays, reasons = {}, []
+    for member in members:
+        try:
+            found = member.locate()
+        except NoNumbersError as reason:
+            reasons.append(str(reason))
+            continue
+        if is_real(found.dtype) and found.shape:
+            arrays[member.name] = found
+        else:
+            reasons.append(f"{member.name} is no array of real numbers")
+    require(bool(arrays), f"{path} holds no activations: {first_few(reasons, '; ')}")
+    matrices = [name for name, own in arrays.items() if _is_matrix(name, own.shape, own.dtype)]
+    kept = set(matrices or arrays)
+    if skipped := [repr(member.name) for member in members if member.name not in kept]:
+        warn(f"{path}: skipped {first_few(skipped)}, as no activations; only= or --only chooses by pattern")
+    return [member for member in members if member.name in kept]
+
+
+def _is_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+    is_named, is_whole = names_an_index(name) or names_labels(name), dtype.kind in "biu"
+    if name.lower().endswith(("label", "labels")) or (is_named and is_whole):
+        return False
+    # A layer of one unit, such as a regression's output, has a second axis and fractions.
+    has_one_unit = len(shape) > 1 and shape[0] > 1 and not is_named and not is_whole
+    return has_one_unit or sum(length > 1 for length in shape) > 1
+
+
+def without_counters(values: NDArray[Any], names: Sequence[str], path: Path) -> NDArray[Any]:
+    """A table's columns, less an index that has no telling name."""
+    if values.shape[1] == 0:
+        raise NoNumbersError(f"{path} has no columns of numbers, other than IDs and labels")
+    if len(values) < 4 or values.shape[1] == 1:
+        return values
+    if values[0, 0] in (0, 1) and (np.diff(values[:, 0].astype(float)) == 1).all():
+        warn(f"{path}: skipped {names[0]}, which counts the rows")
+        values, names = values[:, 1:], names[1:]
+    varies = (values != values[0]).any(axis=0)
+    is_whole = varies & (values == np.floor(values)).all(axis=0)
+    require(
+        not is_whole.any() or 2 * is_whole.sum() > varies.sum(),
+        f"{path}: {names[int(is_whole.argmax())]} holds only whole numbers, unlike the others. If it is an "
+        "ID or a label, head it id or label; if it is a unit, save the table as .npy",
+    )
+    return values

@@ -1,0 +1,198 @@
+"""Running the ReSi tests on a manifest's models, and the results."""
+
+import csv
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import reference
+import repalign as ra
+from repalign._cli import main
+from repalign.benchmark import MEASURES, Check, Result, Results, read_manifest, run
+from repalign.benchmark._zoo.cache import Cached
+from repalign.compat.resi import ALL_MEASURES
+from support import ROOT, layers, unwarned
+
+FORMATS = ROOT / "tests" / "formats"
+MANIFEST = (FORMATS / "manifest_v1.toml").read_text()
+LABELS = np.arange(60) % 3
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_of_models(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    for group, (folder, count) in enumerate([("plain", 5), ("noisy", 3)]):
+        Path(folder).mkdir()
+        for seed in range(count):
+            early, middle, late = (own + 0.3 * rng.random(own.shape) for own in layers([6] * 3, seed=group))
+            logits = np.eye(3)[LABELS] + rng.standard_normal((60, 3))
+            np.savez(f"{folder}/seed{seed}.npz", late=late, logits=logits, early=early, middle=middle)
+    np.savetxt("labels.txt", LABELS, "%d")
+    shutil.copy(FORMATS / "manifest_v1.toml", "m.toml")
+
+
+def command(line):
+    return CliRunner().invoke(main, ["benchmark", *line.split()], catch_exceptions=False)
+
+
+def rewritten(text):
+    Path("m.toml").write_bytes(text.encode())
+    return read_manifest("m.toml")
+
+
+def test_the_default_measures_are_the_papers():
+    theirs = {str(own.measure).removeprefix("reversed_") for own in ALL_MEASURES.values()}
+    assert sorted(str(ra.measure(own)) for own in MEASURES) == sorted(theirs - {"geometry_score"})
+
+
+def test_a_manifest_runs_each_test_that_it_supports_on_the_right_arrays():
+    results = run(read_manifest("m.toml"), "cka")
+    found = {(row.test, row.statistic): row.value for row in results.rows}
+    models = [np.load(f"plain/seed{seed}.npz") for seed in range(5)]
+    matrix = [[reference.cka(a["late"], b["late"]) for a in models] for b in models]
+    matrix = np.triu(matrix) + np.triu(matrix, 1).T
+    logits, names = [own["logits"] for own in models], ["early", "middle", "late"]
+    accuracies = [np.mean(own.argmax(1) == LABELS) for own in logits]
+    depth = ra.benchmark.layer_monotonicity(
+        [[[reference.cka(own[a], own[b]) for a in names] for b in names] for own in models]
+    )
+    assert found == pytest.approx(
+        {
+            ("accuracy", "correlation"): ra.benchmark.accuracy_correlation(matrix, accuracies).correlation,
+            **{
+                ("outputs", own): ra.benchmark.output_correlation(matrix, logits, difference=own).correlation
+                for own in ("jensen_shannon", "disagreement")
+            },
+            ("random_labels", "auprc"): 1,
+            ("random_labels", "conformity"): 1,
+            ("layers", "correlation"): depth.correlation,
+            ("layers", "conformity"): depth.conformity,
+        }
+    )
+    assert ["shortcuts" in results.skipped[0], "augmentation" in results.skipped[1]] == [True, True]
+
+
+def test_a_manifest_as_people_type_it_and_logits_in_their_own_files():
+    expected = run(read_manifest("m.toml"), "cka").rows
+    typed = "\ufeff" + MANIFEST.replace("random_labels", "Random-Labels").replace("seeds", "SEEDS")
+    Path("labels.txt").write_text(
+        "Held out\nID;Label\n" + "".join(f"{i};{own}\n" for i, own in enumerate(LABELS))
+    )
+    assert run(rewritten(typed.replace("\n", " \r\n\r\n")), "cka").rows == expected
+    for path in Path("plain").iterdir():
+        np.save(f"out_{path.stem}.npy", np.load(path)["logits"])
+    assert run(rewritten('logits = "out_{model}.npy"\n' + MANIFEST), "cka").rows == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("seeds", "seed", "did you mean 'seeds'"),
+        ("version = 1", "version = 2", "its version is 2"),
+        ("version = 1", "My models", "not valid TOML.*line 1"),
+        ("plain/*", "plain\\*", "single quotes"),
+        ("noisy/*", "nosy/*", "no file matches"),
+        ("noisy/*", "noisy/seed0", "at least 2 groups of at least 2"),
+        ("noisy/*", "plain/*", "'plain/seed0.npz' 2 times"),
+        ('"middle"', '"midle"', "did you mean 'middle'"),
+        ("layers =", "# ", "list the hidden layers in order"),
+        ('"50%"', "layered", "move it above"),
+        ("version = 1", 'logits = "out"', "no array 'out'"),
+    ],
+)
+def test_mistakes_in_a_manifest_are_named(old, new, cause):
+    with pytest.raises(ra.InputError, match=cause):
+        run(rewritten(MANIFEST.replace(old, new)), "cka")
+
+
+def test_labels_that_count_from_one_and_rows_that_differ_are_refused():
+    study = read_manifest("m.toml")
+    with pytest.raises(ra.InputError, match="from 0 to 2, but they run from 1 to 3"):
+        run(replace(study, labels=LABELS + 1), "cka")
+    short = replace(study.seeds[0], name="short", layers={"late": np.eye(9)})
+    with pytest.raises(ra.InputError, match="short"):
+        run(replace(study, seeds=[*study.seeds, short]), "cka")
+
+
+def test_measures_that_fail_are_shown_and_rank_last():
+    noise = np.random.default_rng(0)
+    own = {"constant": lambda x, y: 1, "broken": lambda x, y: 1 / 0, "random": lambda x, y: noise.random()}
+    custom = [ra.custom_measure(function, name, higher_is_similar=True) for name, function in own.items()]
+    with pytest.warns(ra.ReliabilityWarning, match="failed in"):
+        results = run(read_manifest("m.toml"), [*custom, "jaccard:k=100", "cka"])
+    failures = {row.measure: row.failure for row in results.rows}
+    assert "ZeroDivisionError" in failures["broken"]
+    assert "same score" in failures["constant"]
+    assert "needs at least" in failures["jaccard:k=100"]
+    assert [(rank.ranks, rank.failures) for rank in results.ranking()[2:]] == [((5, 5, 5, 5), 4)] * 3
+    assert repr(results).count("failed") == 3 * 5
+
+
+def test_ranking_is_by_median_of_the_right_statistic_and_ties_share():
+    values = {
+        ("shortcuts", "auprc"): [1, 1, 0.2],
+        ("shortcuts", "conformity"): [0, 0.5, 1],
+        ("outputs", "jensen_shannon"): [0.1, 0.9, 0.5],
+        ("outputs", "disagreement"): [0.3, 0.2, 0.4],
+        ("layers", "correlation"): [1, 0.5, -1],
+    }
+    rows = [
+        Result("d", "s", "a", test, measure, statistic, value, 0, None, None, None)
+        for (test, statistic), own in values.items()
+        for measure, value in zip("xyz", own, strict=True)
+    ]
+    results = Results(rows, [("a on s", Check("shortcuts", "1", "gain", 0.01, 0.05))], [], {})
+    assert results.ranking() == [
+        ("y", 1.5, 0, (1.5, 1, 2)),
+        ("x", 1.5, 0, (1.5, 3, 1)),
+        ("z", 3, 0, (3, 2, 3)),
+    ]
+    assert [rank.measure for rank in results.ranking("d", "layers")] == ["x", "y", "z"]
+    assert "did not take" in results.warnings[0]
+
+
+def test_the_command_writes_a_table_a_picture_and_a_page_in_which_names_stay_text():
+    Path("m.toml").write_text(MANIFEST.replace("noise", "<script>"))
+    Path("mine.py").write_text(
+        "import repalign\n"
+        "gap = repalign.custom_measure(lambda x, y: abs(x - y).mean(), 'gap', higher_is_similar=False)"
+    )
+    result = command("m.toml --custom mine:gap -o r.csv --plot r.png --report r.html")
+    assert result.exit_code == 0
+    with Path("r.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len({row["measure"] for row in rows}) == 25
+    assert {row["architecture"] for row in rows} == {"'=mlp"}
+    assert "<script>" not in Path("r.html").read_text()
+    assert Path("r.png").read_bytes().startswith(b"\x89PNG")
+    assert "toys: median rank" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("--quick -o absent/r.csv", "there is no folder absent"),
+        ("--quick -a alexnet", "unknown architecture"),
+        ("--quick --pool mean", "go with --language"),
+        ("--graphs absent.npz", "there is no file"),
+        ("m.toml --epochs 3", "do not apply to a manifest"),
+        ("m.toml --custom math:pi", "is no measure"),
+        ("absent.toml", "cannot read absent.toml"),
+    ],
+)
+def test_the_command_names_a_mistake_before_any_work(line, cause):
+    result = command(line)
+    assert (result.exit_code, cause in result.stderr) == (1, True), result.stderr
+
+
+def test_a_cached_model_of_format_1_still_opens():
+    with unwarned():
+        arrays, facts = Cached(FORMATS / "zoo_v1.activations.safetensors", {}).read()
+    assert list(arrays) == ["layer1", "logits"]
+    assert (arrays["layer1"].shape, arrays["logits"].shape) == ((12, 64), (12, 10))
+    assert list(facts) == ["accuracy", "augmented_accuracy"]

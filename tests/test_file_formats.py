@@ -1,0 +1,239 @@
+"""Activations as other programs save them, and files that lie."""
+
+import io
+import os
+import zipfile
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+import scipy.io
+from click.testing import CliRunner
+from pyarrow import parquet
+
+import reference
+import repalign as ra
+from capped import run_capped
+from repalign._cli import main
+from support import assert_holds, layers, near, unwarned
+
+A, B, C = layers((4, 4, 4), rows=30)
+LABELS = np.arange(30) % 3
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save_hdf5(path, arrays, **options):
+    with h5py.File(path, "w", **options) as file:
+        file.update(arrays)
+
+
+def save_matlab_73(path, arrays):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.update({name: array.T for name, array in arrays.items()})
+    with open(path, "r+b") as file:  # noqa: PTH123
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+
+
+def save_parquet(path, arrays):
+    parquet.write_table(pa.table({name: array.tolist() for name, array in arrays.items()}), path)
+
+
+WRITERS = {
+    "m.npz": lambda path, arrays: np.savez(path, **arrays),
+    "m.h5": save_hdf5,
+    "m.mat": scipy.io.savemat,
+    "m73.mat": save_matlab_73,
+    "m.parquet": save_parquet,
+}
+each_writer = pytest.mark.parametrize("name", WRITERS)
+
+
+@each_writer
+def test_arrays_are_read_exactly_and_compared(name):
+    WRITERS[name](name, arrays := {"layer2": A, "layer10": B.reshape(30, 2, 2)})
+    assert_holds(ra.load(name), arrays)
+    assert ra.pairwise(ra.load(name))["cka"][0, 1] == near(reference.cka(A, B), 1e-8)
+
+
+@each_writer
+def test_labels_and_ids_are_skipped_with_a_notice_or_left_out_by_a_pattern(name):
+    WRITERS[name](name, {"attention_mask": np.ones((30, 5), int), "labels": LABELS, "layer1": A})
+    with pytest.warns(ra.ReliabilityWarning, match="skipped") as caught:
+        assert_holds(ra.load(name), {"layer1": A})
+    assert "labels" in str([str(own.message) for own in caught])
+    with unwarned():
+        assert list(ra.load(name, only="*mask")) == ["attention_mask"]
+        with pytest.raises(ra.InputError, match=r"no array matches 'block\*'.*layer1"):
+            ra.load(name, only="block*")
+
+
+@each_writer
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 0.95])
+def test_a_cut_off_file_is_named(name, share):
+    WRITERS[name](name, {"a": A, "b": B})
+    os.truncate(name, int(share * os.stat(name).st_size))  # noqa: PTH116
+    result = CliRunner().invoke(main, ["compare", name], catch_exceptions=False)
+    assert result.exit_code == 1
+    assert f"cannot read {name}" in result.stderr
+
+
+def test_hdf5_keeps_an_order_that_was_stored_and_names_models_by_group():
+    save_hdf5("m.h5", arrays := {"layer10": A, "layer2": B}, track_order=True)
+    assert_holds(ra.load("m.h5"), arrays)
+    save_hdf5("m.h5", {"bert/10": A, "bert/2": B, "gpt/h/0": C})
+    assert_holds(ra.load("m.h5"), {"bert/2": B, "bert/10": A, "gpt/h/0": C})
+
+
+def test_hdf5_that_holds_itself_is_refused():
+    save_hdf5("m.h5", {"a": A, "again": h5py.SoftLink("/")})
+    with pytest.raises(ra.InputError, match="holds itself"):
+        ra.load("m.h5")
+
+
+def test_matlab_structs_and_cells_are_opened():
+    cells = np.empty(2, object)
+    cells[:] = [B, C]
+    scipy.io.savemat("m.mat", {"net": {"first": A}, "steps": cells, "note": "Tuesday", "rate": 0.1})
+    with pytest.warns(ra.ReliabilityWarning, match="skipped 'note', 'rate'"):
+        assert_holds(ra.load("m.mat"), {"net/first": A, "steps/1": B, "steps/2": C})
+
+
+def test_parquet_columns_make_one_array_without_the_index():
+    pd.DataFrame(A, index=np.arange(30)[::-1] * 7.5).rename(columns=str).to_parquet("m.parquet")
+    assert_holds(ra.load("m.parquet"), {"m": A})
+
+
+def test_parquet_lists_of_unequal_lengths_are_refused():
+    parquet.write_table(pa.table({"tokens": [[1.0, 2.0, 3.0], [4.0]]}), "m.parquet")
+    with pytest.raises(ra.InputError, match="unequal lengths"):
+        dict(ra.load("m.parquet"))
+
+
+FRAME = pd.DataFrame(A, columns=list("abcd"))
+PLAIN = FRAME.to_csv(index=False, header=False, lineterminator="\n")
+
+
+def saved(frame, **options):
+    return frame.to_csv(lineterminator="\n", **options)
+
+
+TABLES = {
+    "bare": PLAIN,
+    "header": saved(FRAME, index=False),
+    "pandas": saved(pd.DataFrame(A)),
+    "numbered header": saved(pd.DataFrame(A), index=False),
+    "saved twice": saved(FRAME.reset_index(names="Unnamed: 0")),
+    "shuffled IDs": saved(FRAME.set_axis(np.arange(30)[::-1] * 3), index_label="Sample_ID"),
+    "text IDs": saved(pd.DataFrame(A, index=[f"img;{i}, left" for i in range(30)]), index_label="id"),
+    "R": saved(FRAME.set_axis(range(1, 31)), index_label=False, quoting=2),
+    "semicolons": saved(FRAME, sep=";", decimal=","),
+    "bare semicolons": PLAIN.replace(",", ";").replace(".", ","),
+    "tabs": saved(FRAME, sep="\t"),
+    "spaces": PLAIN.replace(",", " "),
+    "typed": PLAIN.replace(",", ", ").replace("\n", " \n\n"),
+    "Windows": "\ufeff" + saved(FRAME).replace("\n", "\r\n") + ",,,,\r\n",
+    "title": "Layer 3, run 2\n\n" + saved(FRAME),
+    "padded title": "Activations,,,\n" + PLAIN,
+    "title above numbers": "Activations,,,\n" + saved(pd.DataFrame(A), index=False),
+    "trailing separator": PLAIN.replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("text", TABLES.values(), ids=TABLES)
+def test_a_table_gives_the_same_numbers_however_it_was_saved(text, tmp_path):
+    (tmp_path / "m.csv").write_bytes(text.encode())
+    assert_holds(ra.load("m.csv"), {"m": A})
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        (saved(FRAME, header=False), "column 1, which counts the rows"),
+        (saved(FRAME.assign(Label=LABELS)), "column 'Label'"),
+        (saved(FRAME.assign(file="x.png"), index=False, header=False), "column 5"),
+    ],
+)
+def test_other_columns_are_skipped_with_a_notice(text, notice, tmp_path):
+    (tmp_path / "m.csv").write_text(text)
+    with pytest.warns(ra.ReliabilityWarning, match=notice):
+        assert_holds(ra.load("m.csv"), {"m": A})
+
+
+def with_gap(row, column):
+    frame = FRAME.copy()
+    frame.iloc[row, column] = np.nan
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (saved(FRAME.assign(subject=LABELS)), "column 'subject' holds only whole numbers"),
+        (saved(with_gap(0, 1), header=False, index=False), "line 1: '' is not a plain number"),
+        (saved(with_gap(20, 3)), "line 22: '' is not"),
+        (saved(with_gap(slice(0, 20), 2)), "line 22: column 4 has a number here"),
+        (PLAIN[:-30], "line 30 has 3 fields"),
+        (PLAIN + "Total\n", "line 31 has 1 fields"),
+        ("0,1,2\n5,3,1\n4,4,0\n", "could be a header or a row"),
+        ("a,b\n", "holds no plain numbers"),
+        (PLAIN.encode("utf-16").decode("latin-1"), "UTF-8"),
+    ],
+)
+def test_an_ambiguous_table_is_refused_with_the_cause(text, cause, tmp_path):
+    (tmp_path / "m.csv").write_bytes(text.encode("latin-1"))
+    with pytest.raises(ra.InputError, match=cause):
+        dict(ra.load("m.csv"))
+
+
+def test_a_folder_may_hold_its_labels_and_its_scores(tmp_path):
+    np.save("layer1.npy", A)
+    np.save("labels.npy", LABELS)
+    FRAME.to_csv("layer2.csv")
+    ra.pairwise([A, B]).save("scores.csv")
+    with pytest.warns(ra.ReliabilityWarning, match="skipped 'labels', 'scores'"):
+        assert_holds(ra.load(tmp_path), {"layer1": A, "layer2": A})
+
+
+@pytest.mark.skipif(not os.path.exists("/proc"), reason="needs Linux's limits")  # noqa: PTH110
+def test_files_that_claim_an_absurd_size_are_refused_under_a_memory_cap(tmp_path):
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(
+        header, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**4)}
+    )
+    (tmp_path / "m.npy").write_bytes(header.getvalue())
+    with zipfile.ZipFile("m.npz", "w") as archive:
+        archive.write("m.npy")
+    (tmp_path / "m.safetensors").write_bytes((2**60).to_bytes(8, "little") + b"{}")
+    for name, chunks in [("m.h5", None), ("chunked.h5", True)]:
+        with h5py.File(name, "w") as file:
+            file.create_dataset("x", (10**9, 10**4), "f4", chunks=chunks)
+    scipy.io.savemat("m.mat", {"x": A})
+    shape, claim = (np.array(own, "<i4").tobytes() for own in [A.shape, (10**9, 10**4)])
+    (tmp_path / "m.mat").write_bytes((tmp_path / "m.mat").read_bytes().replace(shape, claim))
+    zeros = pa.table({"x": np.zeros(10**6)})
+    with parquet.ParquetWriter("m.parquet", zeros.schema) as writer:
+        for _ in range(100):
+            writer.write_table(zeros)
+    script = """
+        import pathlib
+        scores = {}
+        for path in pathlib.Path().iterdir():
+            try:
+                ra.pairwise(ra.load(path))
+            except ra.InputError as error:
+                scores[path.name] = np.array(str(error))
+    """
+    messages, peak = run_capped(script, 1500, tmp_path)
+    assert peak < 300
+    for name, cause in [
+        *(("m.npy", "truncated"), ("m.npz", "truncated"), ("m.safetensors", "too large")),
+        *(("m.h5", "never fully written"), ("chunked.h5", "never fully written")),
+        *(("m.mat", "would take 80 TB"), ("m.parquet", "would take 2.4 GB")),
+    ]:
+        assert cause in messages[name]

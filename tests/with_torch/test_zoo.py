@@ -1,0 +1,234 @@
+"""The zoos: a tiny run of each domain, their interventions, their data and their cache."""
+
+import csv
+import gzip
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from click.testing import CliRunner
+from PIL import Image
+
+import repalign as ra
+from repalign._cli import main
+from repalign._io.datasets import read_labelled_texts
+from repalign.benchmark import graph_zoo, language_zoo, vision_zoo
+from repalign.benchmark._study import TESTS
+from repalign.benchmark._zoo import training
+from repalign.benchmark._zoo.domain import Recipe
+from repalign.benchmark._zoo.language import Language, edited, read_texts
+from repalign.benchmark._zoo.sizes import Size
+from repalign.benchmark._zoo.vision import Vision, read_images, with_dots
+
+# PyTorch Geometric uses parts of PyTorch that are on their way out.
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+
+WORDS = {"pets": ["cat", "dog", "fish", "bird"], "food": ["rice", "soup", "bread", "salt"]}
+SMALL = Size(seeds=3, group=2, rows=100, training=200, epochs=15)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_texts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    chance = random.Random(0)
+    lines = [
+        f"{' '.join(chance.choices(WORDS[own], k=chance.randint(3, 9)))}\t{own}\n" for own in [*WORDS] * 50
+    ]
+    Path("texts.tsv").write_text("sentence\tlabel\n" + "".join(lines))
+
+
+def save_text_model(folder, *, is_decoder):
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    words = ["[PAD]", "[CLS]", *WORDS["pets"], *WORDS["food"]]
+    tokenizer = Tokenizer(models.WordLevel({word: place for place, word in enumerate(words)}, "[PAD]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    if not is_decoder:
+        tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
+    special = {"eos_token": "[PAD]"} if is_decoder else {"pad_token": "[PAD]", "cls_token": "[CLS]"}
+    transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
+    shape = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 16}
+    config = (transformers.LlamaConfig if is_decoder else transformers.BertConfig)(
+        vocab_size=len(words), **shape
+    )
+    transformers.AutoModel.from_config(config).save_pretrained(folder)
+
+
+def learned(domain, recipe):
+    lesson = training.Lesson(domain, recipe)
+    lesson.teach(network := lesson.untrained(), lambda _: None)
+    return lesson.observe(network)
+
+
+@pytest.mark.parametrize(
+    ("zoo", "architectures"),
+    [
+        ("-a vgg -a resnet -a vit", 3),
+        ("--graphs digits -a gcn -a sage -a gat", 3),
+        ("--language texts.tsv --model encoder --model decoder --epochs 8", 2),
+    ],
+)
+def test_a_tiny_zoo_goes_through_all_six_tests(zoo, architectures):
+    save_text_model("encoder", is_decoder=False)
+    save_text_model("decoder", is_decoder=True)
+    result = CliRunner().invoke(main, f"benchmark --size tiny {zoo} -o r.csv".split(), catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    with Path("r.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert {row["test"] for row in rows} == set(TESTS)
+    assert len({(row["architecture"], row["measure"]) for row in rows}) == 23 * architectures
+    assert not any(row["failure"] for row in rows if row["measure"] == "cka")
+    # So short a training cannot fit its noise, and the run must own up to that.
+    assert "random_labels did not take" in result.stderr
+
+
+def test_each_intervention_takes_on_the_digits():
+    vision = Vision("resnet", read_images(None, SMALL), SMALL)
+    plain, noisy, cued, uncued, augmented = (
+        learned(vision, Recipe(0, *own))[1]
+        for own in [(), ("random_labels", 0.75), ("shortcuts", 1), ("shortcuts", 0.1), ("augmentation", 0.4)]
+    )
+    assert plain["accuracy"] > 0.85
+    assert noisy["noise_fitted"] > 0.8 > 0.5 > noisy["accuracy"]
+    assert cued["cued_accuracy"] - cued["accuracy"] > 0.3 > 0.1 > uncued["cued_accuracy"] - uncued["accuracy"]
+    assert augmented["augmented_accuracy"] > plain["augmented_accuracy"] + 0.1
+
+
+@pytest.mark.parametrize("pool", ["first", "mean", "last"])
+def test_each_text_gets_the_row_that_it_would_get_alone(pool):
+    import transformers
+
+    save_text_model("model", is_decoder=False)
+    samples = read_texts(Path("texts.tsv"), SMALL)
+    lesson = training.Lesson(Language("model", pool, samples, SMALL), Recipe(0))
+    (*_, last, _), _ = lesson.observe(lesson.untrained())
+    model, tokenizer = (
+        own.from_pretrained("model") for own in (transformers.AutoModel, transformers.AutoTokenizer)
+    )
+    for row, sample in zip(last, samples.held_out, strict=True):
+        [alone] = model(tokenizer(samples.inputs[sample], return_tensors="pt").input_ids).last_hidden_state
+        expected = {"first": alone[0], "mean": alone.mean(0), "last": alone[-1]}[pool]
+        torch.testing.assert_close(row, expected, atol=1e-5, rtol=0)
+
+
+def test_the_default_language_model_leans_on_a_class_token():
+    size = Size(seeds=3, group=2, rows=40, training=48, epochs=5)
+    lines = Path("texts.tsv").read_text().splitlines()[1:]
+    Path("texts.tsv").write_text(
+        "text\tlabel\n" + "".join(f"{own.split(chr(9))[0]}\t{i // 2 % 2}\n" for i, own in enumerate(lines))
+    )
+    language = Language(ra.benchmark._zoo.LANGUAGE_MODEL, None, read_texts(Path("texts.tsv"), size), size)
+    facts = learned(language, Recipe(0, "shortcuts", 1))[1]
+    assert facts["cued_accuracy"] > 0.9 > 0.7 > facts["accuracy"]
+
+
+def test_a_stopped_run_resumes_to_the_same_models(monkeypatch):
+    def last_layers(cache, **options):
+        [study] = graph_zoo(size="tiny", cache=cache, **options)
+        return np.array([model.layers["layer1"] for model in study.groups["augmentation"]["0.8"]])
+
+    expected, taught, teach = last_layers("whole"), [], training.Lesson.teach
+
+    def teach_until_stopped(*given):
+        taught.append(None)
+        if len(taught) == 8:
+            raise KeyboardInterrupt
+        teach(*given)
+
+    monkeypatch.setattr(training.Lesson, "teach", teach_until_stopped)
+    with pytest.raises(KeyboardInterrupt):
+        last_layers("stopped")
+    np.testing.assert_array_equal(last_layers("stopped"), expected)
+    assert len(taught) == 1 + len(list(Path("whole").glob("*.weights.*"))) == 20
+    # Other rows come from the saved weights, and other epochs do not.
+    np.testing.assert_allclose(last_layers("stopped", rows=20), expected[:, :20], atol=1e-6)
+    next(Path("whole").glob("*.activations.*")).write_bytes(b"cut off")
+    with pytest.warns(ra.ReliabilityWarning, match="damaged"):
+        np.testing.assert_array_equal(last_layers("whole"), expected)
+    assert len(taught) == 20
+    assert not np.allclose(last_layers("stopped", epochs=2), expected)
+
+
+def test_a_graph_from_a_file_or_from_pytorch_geometric():
+    from torch_geometric.data import Data
+
+    rng, is_train = np.random.default_rng(0), np.arange(60) < 20
+    x, edges, y = rng.random((60, 5)), rng.integers(60, size=(200, 2)), np.arange(60) % 3
+    np.savez("g.npz", features=x, edges=edges, labels=y, train=np.arange(20), test=np.arange(20, 60))
+    parts = {"x": x, "edge_index": edges.T, "y": y, "train_mask": is_train, "test_mask": ~is_train}
+    data = Data(**{name: torch.tensor(own) for name, own in parts.items()})
+    [first], [second] = (graph_zoo(own, size="tiny", cache=f"c{i}") for i, own in enumerate(["g.npz", data]))
+    np.testing.assert_array_equal(first.seeds[0].logits, second.seeds[0].logits)
+    np.savez("g.npz", features=x, edges=edges + 1, labels=y, train=is_train, test=~is_train)
+    with pytest.raises(ra.InputError, match="edges must hold whole numbers from 0 to 59"):
+        graph_zoo("g.npz", size="tiny")
+
+
+def test_our_graphsage_layer_is_the_librarys():
+    from torch_geometric.nn import SAGEConv
+
+    from repalign.benchmark._zoo.graphs import _Sage
+
+    layer, x, edges = _Sage(7, 3), torch.randn(20, 7), torch.randint(18, (2, 50))
+    (plain := SAGEConv(7, 3)).load_state_dict(layer.state_dict())
+    torch.testing.assert_close(layer(x, edges), plain(x, edges))
+
+
+def test_images_from_idx_files_and_from_folders_keep_their_labels():
+    labels = np.arange(40, dtype=np.uint8) % 4
+    images = np.broadcast_to(60 * labels[:, None, None], (40, 9, 9))
+    Path("idx").mkdir()
+    for part, (suffix, pack) in {"train": (".gz", gzip.compress), "t10k": ("", bytes)}.items():
+        for name, own in [("images-idx3", images), ("labels-idx1", labels)]:
+            header = bytes([0, 0, 8, own.ndim]) + np.array(own.shape, ">u4").tobytes()
+            Path(f"idx/{part}-{name}-ubyte{suffix}").write_bytes(pack(header + own.tobytes()))
+    for place, (image, label) in enumerate(zip(images, labels, strict=True)):
+        Path(f"pictures/class {label}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.copy()).save(f"pictures/class {label}/{place}.png")
+    for folder in ("idx", "pictures"):
+        samples = read_images(Path(folder), SMALL)
+        torch.testing.assert_close(samples.inputs.mean((1, 2, 3)), samples.labels * 60 / 255)
+        assert not torch.isin(samples.training, samples.held_out).any()
+    Path("idx/t10k-images-idx3-ubyte").write_bytes(bytes([0, 0, 8, 3]) + b"\xff" * 12)
+    with pytest.raises(ra.InputError, match="has 0 values, but claims"):
+        vision_zoo("idx", size="tiny")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'sentence\tlabel\n"so" good , really \tPos\nbad\tneg\n',
+        '\ufeffReviews\r\n\r\nID;Label;Text\r\n1;pos;"""so"" good , really"\r\n;;\r\n2; NEG ;bad\r\n',
+        'text,label\n"""so"" good , really",pos\nbad,neg',
+    ],
+)
+def test_labelled_texts_as_people_save_them(text):
+    Path("t.csv").write_bytes(text.encode())
+    assert read_labelled_texts(Path("t.csv")) == (['"so" good , really', "bad"], ["pos", "neg"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("good,1\nbad,0\n", "no header with the columns text or sentence, label or class"),
+        ("text,label\ngood, really,1\n", "line 2: 3 fields"),
+        ('text,label\n"good,1\n"bad",0\n', "line 2.*stray quote"),
+        ("text,label\ngood,\n", "line 2 has no label"),
+    ],
+)
+def test_an_ambiguous_table_of_texts_is_refused(text, cause):
+    Path("t.csv").write_text(text)
+    with pytest.raises(ra.InputError, match=cause):
+        language_zoo("t.csv")
+
+
+def test_a_dot_has_its_cues_colour_and_an_edit_keeps_to_the_texts_words():
+    dotted = with_dots(torch.zeros(3, 3, 24, 24), torch.arange(3), 3)
+    torch.testing.assert_close(dotted.sum((2, 3)), 16 * torch.eye(3))
+    chance, text = random.Random(0), "one two three four five"
+    edits = [edited(text, chance).split() for _ in range(50)]
+    assert {len(words) for words in edits} == {4, 5, 6}
+    assert {word for words in edits for word in words} == set(text.split())
