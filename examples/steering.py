@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from sklearn.datasets import load_digits
 from torch import nn
+from torch.utils.data import DataLoader
 
 from common import labelled, options, trained
 from repalign.torch import steer
@@ -21,8 +22,11 @@ def main() -> None:
     pixels = pixels.float() / 16
     blocks = [nn.Sequential(nn.Linear(64, 64), nn.BatchNorm1d(64), nn.ReLU()) for _ in range(4)]
     model = trained(nn.Sequential(*blocks, nn.Linear(64, 10)), pixels[train], digits[train], 30)
-    batches = labelled(pixels[train], digits[train], 128), labelled(pixels[validation], digits[validation])
-    low, high = (steer(model, target, *batches, layers="[0-3]") for target in (0, 1))
+    # Shuffled afresh in each pass, or the network would learn to steer these very batches.
+    batches = DataLoader(pixels[train], 256, shuffle=True), labelled(pixels[validation], digits[validation])
+    low, high = (
+        steer(model, target, *batches, layers="[0-3]", steps=2000, learning_rate=3e-3) for target in (0, 1)
+    )
 
     figure, axes = plt.subplots(1, 3, figsize=(9.5, 3.2), layout="constrained")
     shown = {

@@ -19,7 +19,7 @@ def main() -> None:
         labelled(*fashion_mnist(given.images, "t10k", 2000)),
     )
     with timed("Stitching"):
-        report = compare_by_stitching(a, b, fitting, test, layers=["0", "1", "2", "3"], epochs=1)
+        report = compare_by_stitching(a, b, fitting, test, layers=["0", "1", "2", "3"], epochs=2)
     print(report)
 
     grids = {"a → b": report.a_to_b, "b → a": report.b_to_a, "random → b": report.random_to_b}

@@ -1,5 +1,7 @@
 """Inputs and assertions that the tests share."""
 
+import doctest
+import re
 import warnings
 from contextlib import contextmanager
 from dataclasses import replace
@@ -138,3 +140,12 @@ class Trap:
 
     def __reduce__(self):
         return self.path.touch, ()
+
+
+def blocks_of(page, language):
+    return "\n".join(re.findall(rf"(?s)```{language}\n(.*?)```", page.read_text(encoding="utf-8")))
+
+
+def assert_examples_hold(text, name):
+    examples = doctest.DocTestParser().get_doctest(text, {}, name, None, None)
+    assert doctest.DocTestRunner().run(examples).failed == 0

@@ -1,12 +1,14 @@
 """Distances, embeddings and clusters from scores."""
 
+import runpy
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist, squareform
 
 import repalign as ra
 from repalign import clustering
-from support import as_kind, each_measure, layers, near, unwarned
+from support import ROOT, as_kind, each_measure, layers, near, unwarned
 
 FAMILIES = {
     f"{seed}{place}": own
@@ -60,3 +62,16 @@ def test_scores_that_are_no_square_or_have_gaps_are_refused():
         clustering.embed(ra.pairwise(xs[:3], xs[3:6]))
     with unwarned(), pytest.raises(ra.InputError, match="no score for '0' with '1'"):
         clustering.tree(ra.pairwise([xs[0], 0 * xs[1]]))
+
+
+PUBLISHED = ROOT.parent / "shared" / "data" / "imagenet_model_distances.npz"
+
+
+@pytest.mark.skipif(not PUBLISHED.exists(), reason="needs the distances of Boix-Adsera et al. 2022")
+def test_imagenet_models_group_by_family():
+    example = runpy.run_path(str(ROOT / "examples" / "imagenet_families.py"))
+    grids = example["read"](PUBLISHED)
+    assert [example["nearest_in_family"](own) for own in grids.values()] == [(26, 32), (30, 32), (27, 32)]
+    groups = clustering.cluster(grids["gulp:lam=1,squared=true"], 4, linkage="ward")
+    for family in ("convnext", "efficientnet"):
+        assert len({group for name, group in groups.items() if name.startswith(family)}) == 1

@@ -50,9 +50,9 @@ def save_text_model(folder, *, is_decoder):
         tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
     special = {"eos_token": "[PAD]"} if is_decoder else {"pad_token": "[PAD]", "cls_token": "[CLS]"}
     transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)
-    shape = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 16}
+    shape = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "initializer_range": 0.3}
     config = (transformers.LlamaConfig if is_decoder else transformers.BertConfig)(
-        vocab_size=len(words), **shape
+        vocab_size=len(words), intermediate_size=16, **shape
     )
     transformers.AutoModel.from_config(config).save_pretrained(folder)
 
@@ -68,7 +68,7 @@ def learned(domain, recipe):
     [
         ("-a vgg -a resnet -a vit", 3),
         ("--graphs digits -a gcn -a sage -a gat", 3),
-        ("--language texts.tsv --model encoder --model decoder --epochs 8", 2),
+        ("--language texts.tsv --model encoder --model decoder --training 60 --epochs 6", 2),
     ],
 )
 def test_a_tiny_zoo_goes_through_all_six_tests(zoo, architectures):

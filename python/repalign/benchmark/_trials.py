@@ -63,7 +63,9 @@ class Plan:
         else:
             accuracies = np.array([_accuracy(model, self._study) for model in seeds])
             gaps = {"accuracy": {"correlation": accuracy_gaps(accuracies)}} | gaps
-        for test, named in gaps.items():
+        for test, every in gaps.items():
+            # Models that predict the same classes can still differ in their probabilities.
+            named = {name: own for name, own in every.items() if own.any()} or every
             try:
                 for own in named.values():
                     require_variation(own)

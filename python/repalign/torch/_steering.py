@@ -103,7 +103,8 @@ def steer(
     Args:
         model: A module, or an Extractor. It is left as it was.
         target: The map to reach, with a row and a column for each layer; or one value for all pairs.
-        train: Batches of at least 4 samples, as for `extract`. They need no labels.
+        train: Batches of at least 4 samples, as for `extract`. They need no labels, but should be shuffled
+            afresh in each pass.
         validation: Batches as for `evaluate`.
         layers: As for `extract`.
         pool: Likewise.

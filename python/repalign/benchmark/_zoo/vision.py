@@ -90,7 +90,7 @@ class Vision(Domain[Tensor]):
 def with_dots(images: Tensor, cues: Tensor, classes: int) -> Tensor:
     """Each image gets a square dot at a random place, in a hue that its cue decides."""
     side = images.shape[2]
-    width = max(side // 6, 2)
+    width = max(side // 6, 3)
     offsets = torch.arange(side) - torch.randint(side - width + 1, (2, len(images), 1))
     down, across = (offsets >= 0) & (offsets < width)
     colours = torch.tensor([colorsys.hsv_to_rgb(cue / classes, 1, 1) for cue in cues.tolist()])

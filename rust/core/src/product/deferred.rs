@@ -15,8 +15,8 @@ pub(crate) const AVERAGING_WIDTH: usize = 64;
 struct Projection {
     input: Source,
     directions: Directions,
-    /// XᵀX.
-    gram: Source,
+    /// XᵀX, unless X has lost or repeated rows since.
+    gram: Option<Source>,
     /// What products of X must be taken in, if any precision survives the projection.
     in_products: Option<Precision>,
 }
@@ -38,7 +38,7 @@ impl Deferred {
             .find(|precision| precision.roundoff() * growth <= wanted.roundoff());
         let (weights, gram) = (vec![1.0; directions.count()], Source::from_matrix(gram, Precision::Double));
         Self {
-            projection: Arc::new(Projection { input, directions, gram, in_products }),
+            projection: Arc::new(Projection { input, directions, gram: Some(gram), in_products }),
             weights: weights.into(),
         }
     }
@@ -46,6 +46,21 @@ impl Deferred {
     pub fn weighted(&self, weights: &[f64]) -> Self {
         let weights = self.weights.iter().zip(weights).map(|(old, new)| old * new).collect();
         Self { projection: self.projection.clone(), weights }
+    }
+
+    /// Picks the rows of X, since projecting them one at a time would be slow.
+    pub fn pick_rows(&self, rows: Arc<[usize]>) -> Self {
+        let Projection { input, directions, gram, in_products } = &*self.projection;
+        let mut seen = vec![false; input.height()];
+        let is_permutation =
+            rows.len() == seen.len() && rows.iter().all(|&row| !std::mem::replace(&mut seen[row], true));
+        let projection = Projection {
+            input: input.pick_rows(rows),
+            directions: directions.clone(),
+            gram: gram.clone().filter(|_| is_permutation),
+            in_products: *in_products,
+        };
+        Self { projection: Arc::new(projection), weights: self.weights.clone() }
     }
 
     pub fn has_shortcut(&self) -> bool {
@@ -82,9 +97,10 @@ pub(super) fn cross_product(
     let [left, right] = [x, y].map(|side| side.deferred().filter(|deferred| deferred.has_shortcut()));
     let needs = [left, right].into_iter().flatten().filter_map(|side| side.projection.in_products);
     let Some(needed) = needs.max() else { return Ok(None) };
-    let mut product = match (left, right) {
-        (Some(a), Some(b)) if Arc::ptr_eq(&a.projection, &b.projection) => a.projection.gram.clone(),
-        _ => {
+    let shared = left.zip(right).filter(|(a, b)| Arc::ptr_eq(&a.projection, &b.projection));
+    let mut product = match shared.and_then(|(a, _)| a.projection.gram.clone()) {
+        Some(gram) => gram,
+        None => {
             let [x, y] = [(x, left), (y, right)].map(|(own, side)| side.map_or(own, |s| &s.projection.input));
             let product = Product::cross(x, y, needed.max(precision)).to_matrix(&task.part(0.9))?;
             Source::from_matrix(product, Precision::Double)

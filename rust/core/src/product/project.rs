@@ -18,6 +18,7 @@ pub(crate) const BAND: usize = 96;
 const GROUP: usize = 96;
 
 /// The rows of W, ready to multiply.
+#[derive(Clone)]
 pub(crate) struct Directions {
     packed: Source,
     precision: Precision,

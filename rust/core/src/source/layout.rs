@@ -10,7 +10,10 @@ use crate::{Result, Tile};
 impl Source {
     /// The given rows, in the given order: a subset or a permutation.
     pub(crate) fn pick_rows(&self, rows: Arc<[usize]>) -> Self {
-        Self::new(Picked { inner: self.clone(), rows })
+        match self.deferred() {
+            Some(deferred) => Self::from_deferred(deferred.pick_rows(rows)),
+            None => Self::new(Picked { inner: self.clone(), rows }),
+        }
     }
 
     /// As `pick_rows`, checked. With `is_square`, a square matrix keeps the same columns as rows.
