@@ -162,7 +162,7 @@ def test_the_command_writes_a_table_a_picture_and_a_page_in_which_names_stay_tex
         "import repalign\n"
         "gap = repalign.custom_measure(lambda x, y: abs(x - y).mean(), 'gap', higher_is_similar=False)"
     )
-    result = command("m.toml --custom mine:gap -o r.csv --plot r.png --report r.html")
+    result = command("m.toml --cache new/cache --custom mine:gap -o r.csv --plot r.png --report r.html")
     assert result.exit_code == 0
     with Path("r.csv").open() as file:
         rows = list(csv.DictReader(file))

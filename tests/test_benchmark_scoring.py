@@ -179,3 +179,15 @@ def test_intervals_feel_that_pairs_share_models():
 def test_mistakes_are_named(call, cause):
     with pytest.raises((ra.InputError, ra.UndefinedError), match=cause):
         call()
+
+
+def test_the_interval_of_a_few_models_layers_covers():
+    found = [layer_monotonicity([noise(3 * seed + i, 6) for i in range(3)]).estimates for seed in range(300)]
+    assert 0.92 <= np.mean([own["correlation"].low <= 0 <= own["correlation"].high for own in found]) <= 0.98
+
+
+def test_a_series_is_matched_by_its_index():
+    pd = pytest.importorskip("pandas")
+    scores, values = ra.Scores.from_matrix(WORKED, "cka", "wxyz"), {"w": 1, "y": 2, "x": 1, "z": 2}
+    assert group_separation(scores, pd.Series(values)) == group_separation(scores, [1, 1, 2, 2])
+    assert accuracy_correlation(WORKED, pd.Series([1, 2, 4, 8])) == accuracy_correlation(WORKED, [1, 2, 4, 8])

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -74,12 +75,19 @@ def test_a_custom_measure_is_known_by_its_code_and_bound_values(tmp_path, comput
     def scaled(factor):
         return lambda x, y: factor * x.sum()
 
+    def set_to(value):
+        settings = [{"own": SimpleNamespace(value=value)}]
+        return lambda x, y: settings[0]["own"].value
+
     xs = [np.ones((1, 1)) + np.arange(2)[:, None]]
     for function, value, cells in [
         (scaled(1), 3, 1),
         (scaled(1), 3, 0),
         (scaled(2), 6, 1),
         (lambda x, y: 7, 7, 1),
+        (set_to(1), 1, 1),
+        (set_to(1), 1, 0),
+        (set_to(2), 2, 1),
     ]:
         m = ra.custom_measure(function, "mine", higher_is_similar=True)
         assert (ra.pairwise(xs, None, m, checkpoint=tmp_path)[m].item(), computed()) == (value, cells)

@@ -128,6 +128,7 @@ TABLES = {
     "header": saved(FRAME, index=False),
     "pandas": saved(pd.DataFrame(A)),
     "numbered header": saved(pd.DataFrame(A), index=False),
+    "some numbered columns": saved(pd.DataFrame(A, columns=[3, 17, 42, 99])),
     "saved twice": saved(FRAME.reset_index(names="Unnamed: 0")),
     "shuffled IDs": saved(FRAME.set_axis(np.arange(30)[::-1] * 3), index_label="Sample_ID"),
     "text IDs": saved(pd.DataFrame(A, index=[f"img;{i}, left" for i in range(30)]), index_label="id"),
@@ -180,6 +181,13 @@ def with_gap(row, column):
         (saved(with_gap(slice(0, 20), 2)), "line 22: column 4 has a number here"),
         (PLAIN[:-30], "line 30 has 3 fields"),
         (PLAIN + "Total\n", "line 31 has 1 fields"),
+        ("3,17,42,99\n" + PLAIN, "could be a header or a row"),
+        ("NA,NA,NA,NA\n" + PLAIN, "line 1: 'NA' is not"),
+        ("1.76,,,\n" + PLAIN, "line 1: '' is not"),
+        (saved(with_gap(4, slice(4)), index=False), "line 6 has separators but no values"),
+        (saved(with_gap(0, slice(4))), "line 2: '' is not"),
+        (saved(FRAME, sep="\t", decimal=",", index=False), "decimal comma"),
+        (saved(FRAME, sep="\t", decimal=","), "column 2 has a number here"),
         ("0,1,2\n5,3,1\n4,4,0\n", "could be a header or a row"),
         ("a,b\n", "holds no plain numbers"),
         (PLAIN.encode("utf-16").decode("latin-1"), "UTF-8"),
@@ -189,6 +197,33 @@ def test_an_ambiguous_table_is_refused_with_the_cause(text, cause, tmp_path):
     (tmp_path / "m.csv").write_bytes(text.encode("latin-1"))
     with pytest.raises(ra.InputError, match=cause):
         dict(ra.load("m.csv"))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_same_ids_in_another_order_are_refused(suffix):
+    named = FRAME.set_axis([f"image{i}" for i in range(30)])
+    for name, frame in [("a", named), ("b", named[::-1]), ("c", FRAME)]:
+        getattr(frame, f"to_{suffix}")(f"{name}.{suffix}")
+    a, b, c = (ra.load(f"{name}.{suffix}") for name in "abc")
+    with pytest.raises(ra.InputError, match="same IDs in another order"):
+        ra.pairwise(a, b)
+    assert ra.pairwise(a, c)["cka"].item() == near(1, 1e-8)
+
+
+def test_counts_lose_their_trial_numbers_and_tokens_displace_nothing():
+    counts = np.random.default_rng(0).poisson(3.0, (30, 4))
+    pd.DataFrame(counts, columns=list("abcd")).assign(trial=range(1000, 1210, 7)).to_csv("m.csv")
+    with pytest.warns(ra.ReliabilityWarning, match="'trial', which counts"):
+        assert_holds(ra.load("m.csv"), {"m": counts.astype(float)})
+    FRAME.assign(tokens=[[1, 2]] * 30).to_parquet("m.parquet")
+    with pytest.warns(ra.ReliabilityWarning, match="skipped column 'tokens'"):
+        assert_holds(ra.load("m.parquet"), {"m": A})
+
+
+def test_scores_do_not_overwrite_their_input():
+    FRAME.to_csv("m.csv")
+    assert "would overwrite" in CliRunner().invoke(main, ["compare", "m.csv", "-o", "./m.csv"]).stderr
+    assert_holds(ra.load("m.csv"), {"m": A})
 
 
 def test_a_folder_may_hold_its_labels_and_its_scores(tmp_path):

@@ -192,3 +192,20 @@ def test_an_audit_of_a_few_rows_says_what_it_lacks(rows):
 def test_bad_input_is_named(call, message):
     with pytest.raises(ra.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("count", [8, 10, 25])
+def test_outliers_that_hide_each_other_are_found(count):
+    random = np.random.RandomState(0)
+    x, y = random.randn(2, 1000, 10)
+    x[:count] = y[:count] = 100 * random.randn(count, 10)
+    found = ra.reliability.audit(x, y, permutations=19)
+    assert sorted(found.influential_rows[:count]) == list(range(count))
+    assert "decide it" in found.alarms[0]
+
+
+def test_a_covariate_in_another_order_is_refused():
+    pd = pytest.importorskip("pandas")
+    x = pd.DataFrame(np.random.RandomState(0).randn(50, 4))
+    with pytest.raises(ra.InputError, match="same index in another order"):
+        ra.reliability.audit(x, x, covariates={"z": x[0].sort_values()})

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import repalign as ra
 from repalign._cli import main
+from repalign._io.columns import read_labels, read_numbers
 from repalign._io.provenance import Provenance, Spool
 from support import layers
 
@@ -117,7 +118,10 @@ def test_labels_as_people_save_them(saved):
         ("x.npy y.npy --labels given", "a\nb\n", "2 lines that are not blank, but there are 120"),
         ("x.npy y.npy --labels given", "a\n" * 121, "121 values"),
         ("x.npy y.npy --labels given", "".join(f"{i},a\n" for i in range(120)), "several fields"),
-        ("x.npy y.npy --covariate given", "1\n" * 119 + "many", "must hold plain numbers"),
+        ("x.npy y.npy --covariate given", "1\n" * 119 + "many", "line 120: 'many' is not a plain number"),
+        ("x.npy y.npy --covariate given", "length,label\n" + "3,1\n" * 120, "several fields"),
+        ("x.npy y.npy --labels given", "species\n" + "a\n" * 60 + "\n" + "b\n" * 59, "could be a header"),
+        ("x.npy y.npy --labels given", "a\n" * 119 + "NA", "line 120 has no label"),
         ("x.npy y.npy --covariate y.npy", "", "one array of 120 values"),
     ],
     ids=lambda value: value[:30],
@@ -125,3 +129,10 @@ def test_labels_as_people_save_them(saved):
 def test_mistakes_are_named(arguments, saved, message):
     Path("given").write_text(saved)
     assert message in run(f"audit {arguments}", status=1)
+
+
+@pytest.mark.parametrize("start", [",0\n", '"","x"\n', "Lengths\nid,length\n"])
+def test_a_column_beside_its_index(start):
+    Path("given.csv").write_text(start + "0,1.0\n1,2\n2,1\n")
+    assert read_numbers(Path("given.csv"), 3).tolist() == [1, 2, 1]
+    assert read_labels(Path("given.csv"), 3) == ["1", "2", "1"]

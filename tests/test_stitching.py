@@ -179,3 +179,9 @@ def test_the_spectral_form_adds_up_to_the_alignment():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ra.InputError, match=message):
         call()
+
+
+def test_a_float32_gram_matrix_has_only_its_true_components():
+    x, targets = layers((5, 2), rows=200, dtype=np.float32)
+    found = ra.stitching.cumulative_power(x @ x.T, targets, kernel="precomputed")
+    assert found == pytest.approx(ra.stitching.cumulative_power(x, targets), abs=1e-4)

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 from repalign._grid import Block, Grid
@@ -103,6 +104,8 @@ def fill(
         side = max(len(grid.rows), len(grid.columns))
         longest = min(longest, math.ceil(side / _SAVED_BLOCKS_A_SIDE), _LONGEST_SAVED_SIDE)
     blocks = [block for span in grid.layout(plan, longest) if (block := grid.block(*span)).wanted]
+    # What a block keeps only to save time can outlast it.
+    plan = replace(plan, context=replace(plan.context, spare=plan.context.spare // max(len(blocks), 1)))
     for block, found in scorer(grid, blocks, plan, bar):
         found = {key: findings.moved(block.members) for key, findings in found.items()}
         if saved is not None:

@@ -131,3 +131,36 @@ def test_the_report_has_both_directions_and_a_random_front_that_does_worse():
 def test_mistakes_are_named(layers, options, message):
     with pytest.raises(ra.InputError, match=message):
         stitch(ResNet(), ResNet(), *layers, IMAGES, **options)
+
+
+class Tagger(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.table, self.head = torch.nn.Embedding.from_pretrained(5 * torch.eye(3)), torch.nn.Identity()
+
+    def forward(self, input_ids, shift=None):
+        return self.head(self.table(input_ids)) + (0 if shift is None else shift[:, None, None])
+
+
+def test_padding_in_front_leaves_tokens_with_their_labels_and_out_of_the_mean():
+    tokens = torch.tensor([[0, 0, 1, 2], [2, 1, 2, 1], [0, 1, 1, 2]])
+    batch = {
+        "input_ids": tokens,
+        "attention_mask": tokens > 0,
+        "labels": tokens.masked_fill(tokens == 0, -100),
+    }
+    assert ra.torch.evaluate(Tagger(), [batch]).accuracy == 1
+    assert ra.torch.extract(Tagger(), [batch], "table", "mean")["table"][0].tolist() == [0, 2.5, 2.5]
+
+
+def test_a_stitched_model_passes_on_an_optional_input():
+    model, tokens, shift = Tagger(), torch.randint(3, (20, 4)), torch.rand(20)
+    joined = ra.torch.stitch(model, model, "table", "table", [tokens])
+    torch.testing.assert_close(joined(tokens, shift), model(tokens, shift), atol=1e-4, rtol=0)
+
+
+def test_ignored_labels_do_not_count_and_impossible_ones_are_named():
+    model = torch.nn.Sequential(torch.nn.Identity())
+    assert ra.torch.evaluate(model, [(torch.eye(4), torch.tensor([0, 1, -100, -100]))]).accuracy == 1
+    with pytest.raises(ra.InputError, match="4 outputs, so classes must run from 0"):
+        ra.torch.evaluate(model, [(torch.eye(4), torch.arange(1, 5))])

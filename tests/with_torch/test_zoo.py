@@ -225,6 +225,11 @@ def test_an_ambiguous_table_of_texts_is_refused(text, cause):
         language_zoo("t.csv")
 
 
+def test_a_quoted_text_may_have_several_lines():
+    Path("t.tsv").write_text('text\tlabel\n"two\nlines"\t1.0\none\t1\n')
+    assert read_labelled_texts(Path("t.tsv")) == (["two\nlines", "one"], ["1", "1"])
+
+
 def test_a_dot_has_its_cues_colour_and_an_edit_keeps_to_the_texts_words():
     dotted = with_dots(torch.zeros(3, 3, 24, 24), torch.arange(3), 3)
     torch.testing.assert_close(dotted.sum((2, 3)), 16 * torch.eye(3))

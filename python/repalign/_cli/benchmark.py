@@ -96,6 +96,7 @@ def run_benchmark(
     """
     from repalign.benchmark import MEASURES, read_manifest, run
     from repalign.benchmark._zoo import CACHE
+    from repalign.benchmark._zoo.cache import prepare_folder
 
     require(not quick or size in (None, "quick"), f"--quick contradicts --size {size}")
     size = "quick" if quick else size
@@ -111,6 +112,8 @@ def run_benchmark(
     if has_zoo:
         cache = cache or Path(CACHE)
         studies += _zoos(threads, size=size or "full", cache=cache, progress=progress, **zoo)
+    if cache is not None:
+        prepare_folder(cache)
     results = run(
         studies,
         chosen,

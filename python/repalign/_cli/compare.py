@@ -84,6 +84,8 @@ def compare_files(
       repalign compare bert.npz gpt2.npz -m cka -m gulp:lam=0.1 --preprocess standardize -o scores.csv
     """
     chosen, outputs = as_measures(measures), Outputs(output, plot, report)
+    for path in filter(None, [a, b]):
+        require(output is None or output.resolve() != path.resolve(), f"-o would overwrite the input {path}")
     steps = read_steps(preprocess)
     files = {path: list_members(path, stacked=stacked, only=only) for path in filter(None, [a, b])}
     if not paired and any(measure.paired for measure in chosen.values()):

@@ -37,6 +37,7 @@ class Checkpoint:
         measures: Mapping[str, Measure],
         context: Context,
     ) -> None:
+        require(isinstance(path, str | os.PathLike), f"checkpoint must be the path of a folder, not {path!r}")
         self._folder, self._measures = _usable_folder(Path(path)), measures
         self._keys = {key: _measure_key(measure) for key, measure in measures.items()}
         distinct = dict.fromkeys(entry.input.data for entry in entries)
@@ -150,8 +151,7 @@ def _measure_key(measure: Measure) -> str:
 
 def _digest(data: Data, context: Context) -> str:
     """Of the type, the shape and the values, whatever their layout or file."""
-    # Only a spilled copy is worth keeping: the budget has room for just a few of the others.
-    array = data.matrix(context) if context.is_cramped and data.copied_bytes else data.read(context)
+    array = data.read(context)
     digest, step = (
         hashlib.sha256(f"{array.dtype.name} {array.shape}".encode()),
         max(BLOCK_BYTES // array[0].nbytes, 1),

@@ -1,75 +1,122 @@
 """A value for each sample, such as its class: from an array, or from text with one on each line."""
 
-import csv
+import math
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from repalign._errors import InputError, require
 from repalign._io.activations import load
-from repalign._io.delimited import LABEL_HEADERS, TABLE_SUFFIXES, find_columns
-from repalign._io.files import read_text, reading
+from repalign._io.delimited import (
+    LABEL_HEADERS,
+    NO_VALUE,
+    SEPARATORS,
+    TABLE_SUFFIXES,
+    Line,
+    find_columns,
+    read_lines,
+)
+from repalign._io.files import read_text
 from repalign._io.readers import READERS
+from repalign._io.readers.roles import names_an_index
 from repalign._representation.columns import Vector
 
 
 def read_labels(path: Path, count: int) -> list[str]:
-    """Labels that differ only in case or in the spaces around them are the same."""
-    return [value.casefold() for value in _read_column(path, count)]
+    return [as_label(line, 0) for line in _read_labels(path, count)]
+
+
+def read_classes(path: Path, count: int) -> Vector:
+    """Labels that are numbers."""
+    return np.array([line.number(0) for line in _read_labels(path, count)])
 
 
 def read_numbers(path: Path, count: int) -> Vector:
-    try:
-        return np.array(_read_column(path, count), np.float64)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"{path} must hold plain numbers: {error}") from None
+    return np.array([line.number(0) for line in _read_column(path, count)])
 
 
-def _read_column(path: Path, count: int) -> list[str]:
-    if path.suffix.lower() in READERS.keys() - TABLE_SUFFIXES:
+def as_label(line: Line, place: int) -> str:
+    """Labels that differ only in case, in the spaces around them or in how they are written are the same."""
+    label = unicodedata.normalize("NFC", line.fields[place].strip()).casefold()
+    is_missing = label in NO_VALUE or (label.startswith("#") and label.endswith(("!", "?")))
+    require(
+        not is_missing, f"{line.place} has no label" + (f", only {line.fields[place]!r}" if label else "")
+    )
+    number = _number(line, place)
+    return label if number is None else f"{number:.17g}"
+
+
+def _number(line: Line, place: int) -> float | None:
+    with suppress(InputError):
+        return number if math.isfinite(number := line.number(place)) else None
+    return None
+
+
+def _is_array(path: Path) -> bool:
+    return path.suffix.lower() in READERS.keys() - TABLE_SUFFIXES
+
+
+def _read_labels(path: Path, count: int) -> list[Line]:
+    if _is_array(path) or (lines := find_columns(path, [LABEL_HEADERS])) is None:
+        return _read_column(path, count)
+    require(
+        len(lines) == count, f"{path} has {len(lines)} labels under its header, but there are {count} samples"
+    )
+    return lines
+
+
+def _read_column(path: Path, count: int) -> list[Line]:
+    if _is_array(path):
         arrays = list(load(path, only="*").values())
         shapes = [array.shape for array in arrays]
-        require(
-            shapes in ([(count,)], [(count, 1)], [(1, count)]),
-            f"{path} must hold one array of {count} values, not {shapes}",
-        )
-        values = [str(value) for value in arrays[0].ravel().tolist()]
-        require("nan" not in values, f"{path} has no value in row {[*values, 'nan'].index('nan')}")
-        return values
-    if (headed := find_columns(path, [LABEL_HEADERS])) is not None:
-        require(
-            len(headed) == count,
-            f"{path} has {len(headed)} labels under its header, but there are {count} samples",
-        )
-        for own in headed:
-            require(bool(own.fields[0].strip()), f"{own.place} has no label")
-        return [own.fields[0].strip() for own in headed]
-    lines = [line.strip() for line in read_text(path).splitlines()]
-    with reading(path, csv.Error):
-        rows = [
-            [field.strip() for field in row] for row in csv.reader(filter(None, lines), skipinitialspace=True)
+        fits = shapes in ([(count,)], [(count, 1)], [(1, count)])
+        require(fits, f"{path} must hold one array of {count} values, not {shapes}")
+        values = arrays[0].ravel().tolist()
+        return [
+            Line(f"{path}, row {row}", [str(+own if own in (0, 1) else own)], ",")
+            for row, own in enumerate(values)
         ]
-    # With exactly one line too many, the first is a header.
+    text = "\n".join(line.rstrip(" ") for line in read_text(path).split("\n"))
+    last = text.strip().rpartition("\n")[2]
+    lines = list(read_lines(text, next((own for own in SEPARATORS[::-1] if own in last), ","), path))
     require(
-        len(rows) - count in (0, 1),
-        f"{path} has {len(rows)} lines that are not blank, but there are {count} samples",
+        len(lines) >= count,
+        f"{path} has {len(lines)} lines that are not blank, but there are {count} samples",
     )
-    has_header = len(rows) > count
+    opening, rows = lines[: len(lines) - count], lines[len(lines) - count :]
+    header = opening[-1].fields if opening else []
+    indexes = {at for at, name in enumerate(header) if names_an_index(name)} if header[1:] else set()
+    column = [_only_value(row, indexes) for row in rows]
+    _require_header(opening if not indexes else [], column, path)
+    has_gap = len(text.strip().splitlines()) == count + 1 and not opening
     require(
-        not has_header or (rows[0] not in rows[1:] and not _is_number(rows[0][0])),
-        f"{path} has {len(rows)} values, but there are {count} samples",
+        not (has_gap and _could_head(column[0], column[1:])),
+        f"{path} has a blank line, and its first line could be a header: fill the blank in, or delete it",
     )
-    for row in rows[has_header:]:
-        is_single = len(row) == 1 and not {"\t", ";"} & set(row[0])
-        require(
-            is_single,
-            f"{path} has several fields in the line {','.join(row)!r}: "
-            "save that one column alone, or head it label",
-        )
-    return [row[0] for row in rows[has_header:]]
+    return column
 
 
-def _is_number(text: str) -> bool:
-    return text.lstrip("+-").replace(".", "", 1).isdigit()
+def _only_value(line: Line, indexes: set[int]) -> Line:
+    values = [field.strip() for at, field in enumerate(line.fields) if at not in indexes and field.strip()]
+    require(bool(values), f"{line.place} has no value")
+    require(
+        len(values) == 1,
+        f"{line.place} has several fields: save that one column alone, or beside one named id",
+    )
+    return Line(line.place, values, line.separator)
+
+
+def _could_head(line: Line, column: list[Line]) -> bool:
+    return _number(line, 0) is None and all(line.fields[0].strip() != own.fields[0] for own in column)
+
+
+def _require_header(opening: list[Line], column: list[Line], path: Path) -> None:
+    """Only above numbers can a title be told from a label too many."""
+    may_have_title = all(_number(own, 0) is not None for own in column)
+    require(
+        (len(opening) <= 1 or may_have_title) and all(_could_head(line, column) for line in opening),
+        f"{path} has {len(opening) + len(column)} values, but there are {len(column)} samples; "
+        "if it starts with a header, make that a word, such as label",
+    )

@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 from repalign._errors import first_few, require
 from repalign._io.activations import load
+from repalign._io.columns import as_label
 from repalign._io.delimited import LABEL_HEADERS, TEXT_HEADERS, read_columns
 from repalign._io.files import reading
 from repalign._io.samples import list_images
+
+_SPLITS = ("train", "training", "val", "valid", "validation", "test", "images")
 
 
 @dataclass(frozen=True)
@@ -38,22 +41,19 @@ def read_graph(path: Path) -> Graph:
 
 
 def read_labelled_texts(path: Path) -> tuple[list[str], list[str]]:
-    """Labels that differ only in case or in the spaces around them are the same."""
-    texts, labels = [], []
-    for line in read_columns(path, [TEXT_HEADERS, LABEL_HEADERS]):
-        text, label = map(str.strip, line.fields)
-        require(bool(text and label), f"{line.place} has no {'label' if text else 'text'}")
-        texts.append(text)
-        labels.append(label.casefold())
-    return texts, labels
+    lines = read_columns(path, [TEXT_HEADERS, LABEL_HEADERS])
+    for line in lines:
+        require(bool(line.fields[0].strip()), f"{line.place} has no text")
+    return [line.fields[0].strip() for line in lines], [as_label(line, 1) for line in lines]
 
 
 def list_images_by_class(folder: Path) -> tuple[list[Path], list[str]]:
-    """An image's class is the name of the folder that it is in."""
+    """An image's class is the name of the outermost folder that is no part of a split."""
     paths = list_images(folder)
     loose = [path.name for path in paths if path.parent == folder]
     require(not loose, f"{folder} needs a folder for each class, but holds {first_few(loose)} outside any")
-    return paths, [path.parent.name for path in paths]
+    folders = [path.parent.relative_to(folder).parts for path in paths]
+    return paths, [next((name for name in own if name.lower() not in _SPLITS), own[-1]) for own in folders]
 
 
 def has_idx_files(folder: Path) -> bool:

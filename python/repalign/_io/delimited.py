@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from repalign._errors import InputError, require
 from repalign._io.files import check_writable, read_text, replacing
@@ -14,6 +15,7 @@ from repalign._io.files import check_writable, read_text, replacing
 SEPARATORS = ",;\t"
 TABLE_SUFFIXES = (".csv", ".tsv")
 LONGEST_TITLE = 10
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "<na>")
 TEXT_HEADERS = ("text", "sentence", "texts", "sentences")
 LABEL_HEADERS = ("label", "class", "category", "labels")
 
@@ -26,6 +28,10 @@ class Line:
     fields: list[str]
     separator: str
 
+    @property
+    def is_hollow(self) -> bool:
+        return not any(map(str.strip, self.fields))
+
     def number(self, position: int) -> float:
         field = self.fields[position]
         try:
@@ -35,27 +41,31 @@ class Line:
             raise InputError(f"{self.place}: {field!r} is not a plain number") from None
 
 
-def read_lines(text: str, separator: str, path: Path) -> Iterator[Line]:
-    """Those that are not blank."""
-    lines = io.StringIO(text)
+def read_lines(text: str, separator: str, path: Path, *, keeps_hollow: bool = False) -> Iterator[Line]:
+    """Those that are not blank. Hollow ones have separators and nothing else."""
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" and _has_bare_quotes(text) else csv.QUOTE_MINIMAL
     # Strictly, or a stray quote would swallow the lines after it.
-    quoted = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    number = 0
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
+    )
+    start = 1
     try:
-        for fields in map(_split_at_tabs, lines) if separator == "\t" else quoted:
-            number = quoted.line_num or number + 1
-            if any(map(str.strip, fields)):
-                yield Line(f"{path}, line {number}", fields, separator)
+        for fields in reader:
+            line, start = Line(f"{path}, line {start}", fields, separator), reader.line_num + 1
+            if not line.is_hollow or (keeps_hollow and len(fields) > 1 and separator != " "):
+                yield line
     except csv.Error as error:
-        raise InputError(f"{path}, line {number + 1}: {error}; look for a stray quote") from error
+        raise InputError(f"{path}, line {start}: {error}; look for a stray quote") from error
 
 
-def _split_at_tabs(line: str) -> list[str]:
-    """A spreadsheet escapes the quotes in a field. Data sets such as SST-2 leave them as they are."""
-    try:
-        return next(csv.reader([line], delimiter="\t", skipinitialspace=True, strict=True), [])
-    except csv.Error:
-        return line.removesuffix("\n").split("\t")
+def _has_bare_quotes(text: str) -> bool:
+    """A spreadsheet escapes the quotes in a TSV. Data sets such as SST-2 leave them as they are."""
+    if '"' not in text:
+        return False
+    rows = csv.reader(io.StringIO(text), delimiter="\t", skipinitialspace=True, strict=True)
+    with suppress(csv.Error):
+        return any("\t" in field and "\n" in field for fields in rows for field in fields)
+    return True
 
 
 def find_columns(path: Path, names: Sequence[Collection[str]]) -> list[Line] | None:

@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from repalign._errors import InputError, require
-from repalign._io.delimited import from_text, read_columns
+from repalign._io.delimited import NO_VALUE, from_text, read_columns
 from repalign._io.record import TIDY_COLUMNS, Heading, Record
 from repalign._measures.measure_type import Measure
 from repalign._measures.registry import measure
-
-_NO_VALUE = {"", "na", "n/a", "#n/a"}
 
 
 def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:
@@ -25,7 +23,7 @@ def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:
             measures[text] = known.get(text) or _find_measure(text, line.place)
         cell = (str(measures[text]), row, column)
         require(cell not in cells, f"{line.place}: a second {text} for row {row!r} and column {column!r}")
-        cells[cell] = math.nan if line.fields[3].strip().lower() in _NO_VALUE else line.number(3)
+        cells[cell] = math.nan if line.fields[3].strip().lower() in NO_VALUE else line.number(3)
     keys, rows, columns = (list(dict.fromkeys(labels)) for labels in zip(*cells, strict=True))
     matrices = {
         key: np.array([[cells.get((key, r, c), np.nan) for c in columns] for r in rows]) for key in keys

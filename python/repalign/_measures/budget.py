@@ -144,9 +144,10 @@ class Shelf:
             for entry, size in zip(entries, sizes, strict=True):
                 self._sizes[entry.input.data] = self._sizes.get(entry.input.data, 0) + size
             excess = sum(self._sizes.values()) - room
+            files = sum(isinstance(data.held, Stored) for data in self._sizes) - _most_open_files()
             for data in list(self._sizes):
-                if excess > 0 and data not in self._users:
-                    excess -= self._sizes.pop(data)
+                if (excess > 0 or files > 0) and data not in self._users:
+                    excess, files = excess - self._sizes.pop(data), files - isinstance(data.held, Stored)
                     data.views.clear()
         try:
             yield

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from repalign._errors import InputError, require, require_extra
 from repalign._measures.definition import Definition, InputKind
+from repalign._representation.arrays import row_index
 from repalign._representation.collection import Entry
 from repalign._runtime import Context
 
@@ -30,7 +31,7 @@ def check_inputs(entries: Sequence[Entry], key: str, definition: Definition[Any]
 def check_paired(entries: Sequence[Entry]) -> None:
     for entry in entries[1:]:
         _check_same_rows(entries[0], entry)
-    _check_same_index(entries)
+    check_same_index(entries)
 
 
 def _check_size(entry: Entry, key: str, definition: Definition[Any]) -> None:
@@ -105,13 +106,22 @@ def _check_same_rows(a: Entry, b: Entry) -> None:
     )
 
 
-def _check_same_index(entries: Sequence[Entry]) -> None:
+def check_same_index(entries: Sequence[Entry], **others: object) -> None:
+    """`others` are further arguments with a value for each row."""
     indexed = [(entry.name, entry.input.data.index) for entry in entries]
     indexed += [("the covariates", step.index) for entry in entries for step in entry.input.steps]
+    indexed += [(name, row_index(value)) for name, value in others.items()]
     labelled = [(name, index) for name, index in indexed if index is not None]
     for name, index in labelled[1:]:
         first_name, first = labelled[0]
-        if not index.equals(first):
+        if isinstance(index, tuple) or isinstance(first, tuple):
+            # Files may well number the same samples differently, as R and pandas do.
+            ids, first_ids = list(map(str, index)), list(map(str, first))
+            require(
+                ids == first_ids or set(ids) != set(first_ids),
+                f"{first_name} and {name} have the same IDs in another order: sort both by them",
+            )
+        elif not index.equals(first):
             how = "the same index in another order" if set(index) == set(first) else "different indexes"
             raise InputError(
                 f"{first_name} and {name} have {how}: align them with .loc[other.index], "

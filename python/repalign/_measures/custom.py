@@ -1,5 +1,6 @@
 """A user's own function as a measure."""
 
+import dis
 import functools
 import inspect
 import math
@@ -7,7 +8,9 @@ import numbers
 import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from types import CodeType, FunctionType, MethodType
+from itertools import chain, pairwise
+from pathlib import Path
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NoReturn, SupportsFloat, TypeAlias
 
 import numpy as np
@@ -86,7 +89,7 @@ def custom_measure(
 
 
 def custom_identity(measure: Measure) -> str:
-    """A digest of a custom measure's code, and of the plain values that are bound into it."""
+    """A digest of a custom measure's code, and of the values and the modules that it names."""
     import hashlib
 
     custom = measure._declaration.define
@@ -94,38 +97,57 @@ def custom_identity(measure: Measure) -> str:
     return hashlib.sha256(repr((custom.symmetric, _essence(custom.function))).encode()).hexdigest()[:24]
 
 
-def _essence(value: Any, depth: int = 6) -> object:
-    """Leaves out what can change from call to call, such as a list, and what has no lasting form."""
+def _essence(value: Any, depth: int = 8) -> object:
     if isinstance(value, numbers.Number | str | bytes | None):
         return value
-    if isinstance(value, np.ndarray):
-        return value.shape, zlib.crc32(value.tobytes())
     if isinstance(value, Measure):
         return str(value)
+    if isinstance(value, ModuleType):
+        file = Path(getattr(value, "__file__", None) or "")
+        return value.__name__, file.suffix == ".py" and file.is_file() and zlib.crc32(file.read_bytes())
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value.detach().cpu().float() if hasattr(value, "detach") else value)
+        return array.shape, zlib.crc32(
+            repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+        )
     return [_essence(part, depth - 1) for part in _parts(value)] if depth else None
 
 
 def _parts(value: Any) -> Iterable[object]:
     match value:
-        case tuple():
+        case tuple() | list():
             return value
+        case dict():
+            return chain.from_iterable(value.items())
+        case set() | frozenset():
+            return sorted(map(repr, value))
         case CodeType():
             return value.co_code, value.co_names, value.co_consts
         case FunctionType():
-            bound = inspect.getclosurevars(value)
+            bound, logs = inspect.getclosurevars(value), _appended_to(value)
             named = [
                 *(value.__kwdefaults__ or {}).items(),
                 *bound.nonlocals.items(),
                 *sorted(bound.globals.items()),
             ]
-            return value.__code__, value.__defaults__, *(part for _, part in named)
+            return value.__code__, value.__defaults__, *(part for name, part in named if name not in logs)
         case MethodType():
             return value.__func__, value.__self__
         case functools.partial():
             return value.func, value.args, *value.keywords.items()
-    if callable(value) and not isinstance(value, type):
-        return getattr(value, "__name__", type(value).__call__), *getattr(value, "__dict__", {}).items()
-    return [getattr(value, "__name__", None)]
+        case type():
+            return [value.__qualname__]
+        case slice() | range() | Path():
+            return [repr(value)]
+    state = chain.from_iterable(getattr(value, "__dict__", {}).items())
+    return getattr(value, "__name__", type(value).__call__ if callable(value) else type(value)), *state
+
+
+def _appended_to(function: FunctionType) -> set[str]:
+    """Such a list is a log of the calls, not a setting."""
+    return {
+        name.argval for name, method in pairwise(dis.get_instructions(function)) if method.argval == "append"
+    }
 
 
 def stand_in(name: str, *, higher_is_similar: bool, symmetric: bool) -> Measure:

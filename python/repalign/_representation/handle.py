@@ -81,7 +81,7 @@ def _as_data(value: Any, name: str) -> Data:
     if isinstance(value, Stored):
         require_values(value.shape, name)
         as_real_array(np.empty(0, value.dtype), name)
-        return Data(value, None, len(value.shape), name)
+        return Data(value, value.index, len(value.shape), name)
     array = as_real_array(value, name)
     return Data(flattened(array, name), row_index(value), array.ndim)
 

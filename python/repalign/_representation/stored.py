@@ -34,6 +34,11 @@ class Stored(ABC):
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
+    def index(self) -> tuple[str, ...] | None:
+        """The IDs of the rows, if the file has any."""
+        return None
+
+    @property
     def needs_copy(self) -> bool:
         return not self.is_mapped or not is_read_in_place(self.dtype)
 

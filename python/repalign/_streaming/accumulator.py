@@ -168,7 +168,9 @@ class Accumulator:
         if not self._members:
             self._tallies, self._members = self._new_tallies(members, context), members
         for old, new in zip(self._members, members, strict=False):
-            require(old == new, f"these rows have {new}, where the earlier ones had {old}")
+            require(
+                old == new, f"these rows have {new}, where the earlier ones had {old}; give them in one order"
+            )
         require(
             len(members) == len(self._members),
             f"these rows are of {len(members)} inputs, but the earlier ones were of {len(self._members)}",

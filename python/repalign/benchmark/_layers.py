@@ -1,7 +1,7 @@
 """Test 6: are layers less similar the further apart they lie?"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from repalign._measures.registry import MeasureLike
 from repalign._representation.columns import Vector
 from repalign._scores import Scores
 from repalign.benchmark._outcome import (
-    RESAMPLES,
+    Estimate,
     Matrix,
     Outcome,
     Resampling,
@@ -43,14 +43,13 @@ def layer_monotonicity(
     higher_is_similar: bool | None = None,
     *,
     measure: MeasureLike | None = None,
-    resamples: int = RESAMPLES,
     level: float = 0.95,
-    seed: int = 0,
 ) -> LayerMonotonicity:
     """How steadily similarity falls with the number of layers in between. Each row in turn is the anchor.
 
     Ties and missing scores do not conform. With a missing score the correlation is NaN, with a warning.
-    Several models give a mean and intervals. The other arguments are those of `group_separation`.
+    Several models give a mean, with Student's interval over them. The other arguments are those of
+    `group_separation`.
 
     Args:
         matrix: A square matrix, or Scores, of a model's layers in order. For several models, a list of
@@ -67,19 +66,29 @@ def layer_monotonicity(
         for similarity in [similarities(own, higher_is_similar, measure)]
         for rows in _rows_by_model(own, len(similarity))
     ]
-    return monotonicity(models, Resampling(resamples, level, seed)).announced()
+    return monotonicity(models, Resampling(level=level)).announced()
 
 
 def monotonicity(models: Sequence[Vector], resampling: Resampling) -> LayerMonotonicity:
     fewest = min(map(len, models))
     require(fewest >= FEWEST_LAYERS, f"a model needs at least {FEWEST_LAYERS} layers, but one has {fewest}")
-    each = np.array([_statistics(similarity) for similarity in models])
-    estimates = (resampling if len(models) > 1 else replace(resampling, resamples=0)).estimate(
-        lambda counts: counts @ each / len(models),
-        np.zeros(len(models), np.intp),
-        {"correlation": 0.0, "conformity": 0.5},
-    )
+    correlations, conformities = np.transpose([_statistics(similarity) for similarity in models])
+    estimates = {
+        "correlation": _mean(correlations, -1.0, resampling.level),
+        "conformity": _mean(conformities, 0.0, resampling.level),
+    }
     return LayerMonotonicity(estimates, failure_of(models))
+
+
+def _mean(values: Vector, lowest: float, level: float) -> Estimate:
+    """With Student's interval, since resampling so few models gives one that is far too narrow."""
+    from scipy.special import stdtrit
+
+    mean, count, chance = float(values.mean()), len(values), (lowest + 1) / 2
+    if count == 1 or np.isnan(mean):
+        return Estimate(mean, chance)
+    margin = float(stdtrit(count - 1, (1 + level) / 2) * values.std(ddof=1) / np.sqrt(count))
+    return Estimate(mean, chance, max(mean - margin, lowest), min(mean + margin, 1.0))
 
 
 def _statistics(similarity: Vector) -> tuple[float, float]:

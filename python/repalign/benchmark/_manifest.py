@@ -9,7 +9,7 @@ from typing import Any
 
 from repalign._errors import InputError, first_few, require, unknown_name
 from repalign._io.activations import Activations, list_members
-from repalign._io.columns import read_numbers
+from repalign._io.columns import read_classes
 from repalign._io.files import read_text
 from repalign._io.readers.member import natural_order
 from repalign.benchmark._study import GROUP_TESTS, Model, Study
@@ -74,7 +74,7 @@ class _Manifest:
         labels = None
         if "labels" in settings and seeds:
             count = len(next(iter(seeds[0].layers.values())))
-            labels = read_numbers(self._beside(settings["labels"]), count)
+            labels = read_classes(self._beside(settings["labels"]), count)
         return Study(
             settings.get("domain", "own models"),
             settings.get("dataset", "own data"),
@@ -123,6 +123,7 @@ class _Manifest:
         )
         layers = _texts("layers", self._settings.get("layers", list(members)))
         for layer in layers:
+            require(layer != self._logits, f"{layer} holds the logits, so it cannot be among the layers")
             if layer not in members:
                 raise InputError(f"{path}: {unknown_name('array', layer, members, most=30)}")
         require(len(set(layers)) == len(layers), "layers names one twice")

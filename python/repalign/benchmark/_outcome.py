@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from repalign._errors import require, require_count, require_share, warn
 from repalign._measures.registry import MeasureLike
-from repalign._representation.arrays import as_real_array
+from repalign._representation.arrays import as_real_array, row_index
 from repalign._representation.columns import Vector
 from repalign._scores import Scores
 from repalign._seeds import random_state
@@ -98,7 +98,10 @@ def similarities(matrix: Matrix, higher_is_similar: bool | None, measure: Measur
 
 
 def in_order(values: Any, matrix: Matrix, name: str) -> Any:
-    """A value for each row of the matrix. A mapping is matched to the labels of Scores."""
+    """A value for each row of the matrix. A mapping or a Series is matched to the labels of Scores."""
+    if (index := row_index(values)) is not None:
+        is_named = isinstance(matrix, Scores) and set(matrix.rows) <= set(map(str, index))
+        values = dict(values.items()) if is_named and values.ndim == 1 else values.to_numpy()
     if not isinstance(values, Mapping):
         return values
     require(isinstance(matrix, Scores), f"{name} is a mapping, but a plain matrix has no labels: give a list")

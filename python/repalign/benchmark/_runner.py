@@ -82,7 +82,8 @@ def run(
     ]
     settings = {
         "preprocessing": ", ".join(map(str, as_steps(preprocess))) or "none",
-        "intervals": f"{level * 100:g}%, from {resamples} resamples of the models with seed {seed}",
+        "intervals": f"{level * 100:g}%, from {resamples} resamples of the models with seed {seed}; "
+        "for layers, Student's over the models",
     }
     checks = [(str(study), check) for study in listed for check in study.checks]
     return Results(rows, checks, skipped, settings).announced()
@@ -102,10 +103,11 @@ def _planned(study: Study, preprocess: Preprocess) -> Plan:
 class _Measuring:
     measures: dict[str, Measure]
     context: Context
-    fill: Callable[[Grid], Grid]
+    fill: Callable[..., Grid]
 
     def of(self, entries: list[Entry]) -> dict[str, _Measured]:
-        """Ours run together and share their work. Each of the user's runs alone, as it may raise anything."""
+        """Ours run together and share their work. Each of the user's runs alone, as it may raise anything,
+        and afresh, as it may have been edited."""
         found, ours, blank = {}, {}, np.full((len(entries), len(entries)), np.nan)
         for key, measure in self.measures.items():
             try:
@@ -117,13 +119,15 @@ class _Measuring:
                 ours[key] = measure
                 continue
             try:
-                found |= self._together(entries, {key: measure})
+                found |= self._together(entries, {key: measure}, checkpoint=None)
             except Exception as error:
                 found[key] = _Measured(blank, f"{type(error).__name__}: {error}")
         return found | (self._together(entries, ours) if ours else {})
 
-    def _together(self, entries: list[Entry], measures: dict[str, Measure]) -> dict[str, _Measured]:
-        record = self.fill(Grid(entries, None, measures)).record()
+    def _together(
+        self, entries: list[Entry], measures: dict[str, Measure], **options: None
+    ) -> dict[str, _Measured]:
+        record = self.fill(Grid(entries, None, measures), **options).record()
         reasons = {own.measure: own.reason for own in record.problems[::-1] if own.row != own.column}
         return {
             key: _Measured(similarities(record.matrices[key], own.higher_is_similar, None), reasons.get(key))

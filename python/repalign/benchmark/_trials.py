@@ -1,5 +1,6 @@
 """A study as the tests that it supports: what each compares, and how it scores the matrices."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +11,7 @@ import numpy as np
 from repalign._errors import InputError, UndefinedError, first_few, require, unknown_name
 from repalign._measures.checks import check_paired
 from repalign._representation.arrays import as_codes, as_real_array
-from repalign._representation.collection import Entry, as_entries, require_distinct
+from repalign._representation.collection import Entry, as_entries
 from repalign._representation.columns import Vector
 from repalign._representation.inputs import Step
 from repalign.benchmark._groups import separate
@@ -97,7 +98,8 @@ class Plan:
             yield Trial([_paired(self._entries(model)) for model in models], {"layers": monotonicity})
 
     def _last_layers(self, models: Sequence[Model]) -> list[Entry]:
-        require_distinct([model.name for model in models], "the models of a test")
+        for name, count in Counter(model.name for model in models).items():
+            require(count == 1, f"a test has the model {name!r} {count} times, but each belongs to one group")
         return _paired([self._entries(model)[-1] for model in models])
 
     def _entries(self, model: Model) -> list[Entry]:

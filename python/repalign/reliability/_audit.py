@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from repalign._errors import InputError, UndefinedError, require, require_count
 from repalign._grid import Grid
 from repalign._matrices import paired_matrices
+from repalign._measures.checks import check_same_index
 from repalign._measures.job import Positions
 from repalign._measures.registry import MeasureLike, as_measures
 from repalign._representation.arrays import as_codes
@@ -29,6 +30,9 @@ from repalign.stats._study import Study, pair_grid, studying
 
 _CANDIDATES = 20
 _MOST_ROWS = 10
+_MOST_EXTREME = 50
+_EXTREME = 5
+"""Times the median distance of a row from the middle."""
 _OTHERS_PERMUTATIONS = 39
 _LEAST_WIDTH = 4
 """With fewer columns, one of them is bound to matter."""
@@ -51,7 +55,7 @@ def audit(
     """Whether a score comes from chance, a few rows, one unit, one direction or a confound.
 
     It holds float64 copies of both inputs. Rows are ranked by their exact effect on linear CKA, and the top
-    20 then by their effect on the measure itself.
+    20 then by their effect on the measure itself. Rows far from all the others come first.
 
     Args:
         x: A row for each sample.
@@ -74,6 +78,9 @@ def audit(
     require_count("permutations", permutations, 19)
     grid = pair_grid(x, y, [measure], preprocess)
     count = grid.entries[0].input.shape[0]
+    check_same_index(grid.entries, labels=labels, covariates=covariates)
+    for own in _named(covariates).values():
+        check_same_index(grid.entries, covariates=own)
     classes = None if labels is None else as_codes(labels, "labels", count)
     require(
         classes is None or classes.max() < count - 1,
@@ -163,9 +170,12 @@ class _Inquiry:
         )
         if most < 1:
             return []
-        candidates = self.linear.strongest_rows(_CANDIDATES)
+        # Several outliers hide each other's effect, so they are also looked for by their size.
+        extreme = _extreme_rows(self.sides)[: min(study.rows // 10, _MOST_EXTREME)]
+        candidates = np.array(list(dict.fromkeys([*extreme, *self.linear.strongest_rows(_CANDIDATES)])))
         alone = self._without_rows([[row] for row in candidates])
-        ranks = np.argsort(-np.abs(alone - study.observed), kind="stable")[:most]
+        ranks = np.lexsort([-np.abs(alone - study.observed), ~np.isin(candidates, extreme)])
+        ranks = ranks[: max(most, min(len(extreme), study.rows - max(study.definition.min_rows, 2)))]
         together = self._without_rows([candidates[ranks[: count + 1]] for count in range(len(ranks))])
         return list(map(RowInfluence, candidates[ranks].tolist(), alone[ranks].tolist(), together.tolist()))
 
@@ -238,6 +248,13 @@ class _Inquiry:
             return None
         [score] = self.study.run(inputs, (self.study.left, self.study.right), self.study.context)[0].tolist()
         return None if np.isnan(score) else float(score)
+
+
+def _extreme_rows(sides: list[Vector]) -> Positions:
+    """The furthest first."""
+    distances = [np.linalg.norm(rows - np.median(rows, axis=0), axis=1) for rows in sides]
+    sizes = np.max([own / (np.median(own) or np.inf) for own in distances], axis=0)
+    return np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > _EXTREME)]
 
 
 def _less_group_means(rows: Vector, codes: Positions) -> Vector:

@@ -108,7 +108,8 @@ def _about_rows(found: Evidence) -> Iterator[str]:
 def _about_chance(found: Evidence) -> Iterator[str]:
     is_high = found.measure.range[1] == 1 and found.measure.higher_is_similar and found.chance > 0.5
     low, high = map(found.above_chance, (found.interval or (0, found.score, found.score))[1:3])
-    if (is_high or found.cautions) and found.above_chance(found.score) < 0.5:
+    is_crowded = any("more rows" in caution for caution in found.cautions)
+    if (is_high or is_crowded) and found.above_chance(found.score) < 0.5:
         yield (
             "Unrelated inputs of these shapes score highly too, so the size of the score is mostly chance: "
             "use more rows, or a debiased measure."

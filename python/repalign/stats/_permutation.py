@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from repalign._errors import require_count, require_share, warn
+from repalign._measures.checks import check_same_index
 from repalign._measures.registry import MeasureLike
 from repalign._pairwise import grid_of
 from repalign._representation.collection import Collection
@@ -189,6 +190,7 @@ class Null:
 
 def shuffle_cells(study: Study, permutations: int, strata: object, seed: int, alpha: float = 0.05) -> Null:
     require_count("permutations", permutations, 1)
+    check_same_index(study.grid.entries, strata=strata)
     shuffled, sign = null_scores(study, permutations, draw_orders(study.rows, strata, seed)), study.sign
     return Null(study, sign * study.observed, sign * shuffled, sign * _best_possible(study), alpha)
 

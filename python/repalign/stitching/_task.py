@@ -104,7 +104,10 @@ def _spectrum(matrix: NDArray[Any], name: str, center: bool, kernel: Kernel) -> 
             fault <= 1e-4 * squares[-1],
             f"{name} is not symmetric and positive semidefinite, so it is no Gram matrix",
         )
-        values, vectors = np.sqrt(squares.clip(0))[::-1], vectors[:, ::-1]
+        rounding = np.finfo(np.result_type(matrix.dtype, np.float32)).eps * np.linalg.norm(
+            matrix.astype(float)
+        )
+        values, vectors = np.sqrt(squares * (squares > rounding))[::-1], vectors[:, ::-1]
     is_kept = values > RTOL * values[0]
     return values[is_kept], vectors[:, is_kept]
 

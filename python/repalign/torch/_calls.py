@@ -15,12 +15,17 @@ Prepare: TypeAlias = Callable[[Any], Any]
 
 TARGET_KEYS = ("labels", "label", "targets", "target")
 
-_KEEPING_MASKS = ("attention_mask", "mask")
+_MASK = "attention_mask"
+_KEEPING_MASKS = (_MASK, "mask")
 
 _PATTERN_MASKS = ("attn_mask", "memory_mask", "src_mask", "tgt_mask")
 """These say which token may see which, and have no axis of samples."""
 
 _POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+class Arguments(tuple[Any, ...]):
+    """A batch of which no part is labels."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,8 @@ class Call:
     main: str
     """The argument that holds the samples."""
     pattern_masks: tuple[str, ...]
+    withheld: tuple[str, ...] = ()
+    """A mask that the model has no use for, but that pooling needs."""
 
     @property
     def samples(self) -> Tensor:
@@ -51,7 +58,10 @@ class Call:
         # On copies, since a model may work in place on its input.
         values = [value.clone() if isinstance(value, Tensor) else value for value in self.arguments.values()]
         named = zip(list(self.arguments)[self.positional :], values[self.positional :], strict=True)
-        return model(*values[: self.positional], **dict(named))
+        return model(*values[: self.positional], **{k: v for k, v in named if k not in self.withheld})
+
+    def padded_on_the_right(self) -> Self:
+        return replace(self, arguments=_padded_on_the_right(self.arguments))
 
     def resized(self, count: int, axis: int) -> Self:
         """With `count` samples, supposing that they lie along `axis`."""
@@ -82,18 +92,17 @@ def make_call(model: nn.Module, batch: Any, prepare: Prepare | None) -> Call:
     parameters = inspect.signature(model.forward).parameters
     given = batch if prepare is None else prepare(batch)
     if isinstance(given, Mapping):
-        arguments, positional = _named(given, parameters)
-    else:
-        values = list(given) if isinstance(given, list | tuple) else [given]
-        if prepare is None and values and isinstance(values[0], Mapping) and len(values) <= 2:
-            return make_call(model, values[0], None)
-        names = [name for name, own in parameters.items() if own.kind in _POSITIONAL]
-        values = (
-            values if prepare is not None else _without_targets(values, [parameters[name] for name in names])
-        )
-        names += [f"argument {place}" for place in range(len(names), len(values))]
-        arguments, positional = dict(zip(names, values, strict=False)), len(values)
-    return _on_device(model, arguments, positional)
+        call = _on_device(model, _named(given, parameters), 0)
+        takes_any = any(own.kind == own.VAR_KEYWORD for own in parameters.values())
+        return call if takes_any or _MASK in parameters else replace(call, withheld=(_MASK,))
+    values = list(given) if isinstance(given, list | tuple) else [given]
+    if prepare is None and values and isinstance(values[0], Mapping) and len(values) <= 2:
+        return make_call(model, values[0], None)
+    names = [name for name, own in parameters.items() if own.kind in _POSITIONAL]
+    if prepare is None and not isinstance(given, Arguments):
+        values = _without_targets(values, [parameters[name] for name in names])
+    names += [f"argument {place}" for place in range(len(names), len(values))]
+    return _on_device(model, dict(zip(names, values, strict=False)), len(values))
 
 
 def _on_device(model: nn.Module, arguments: dict[str, Any], positional: int) -> Call:
@@ -105,26 +114,22 @@ def _on_device(model: nn.Module, arguments: dict[str, Any], positional: int) -> 
     )
     main = getattr(model, "main_input_name", None)
     patterns = (*_PATTERN_MASKS, "mask") if isinstance(model, nn.TransformerEncoder) else _PATTERN_MASKS
-    return Call(
-        _padded_on_the_right(arguments), positional, main if main in tensors else tensors[0], patterns
-    )
+    return Call(arguments, positional, main if main in tensors else tensors[0], patterns)
 
 
-def _named(
-    given: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]
-) -> tuple[dict[str, Any], int]:
+def _named(given: Mapping[str, Any], parameters: Mapping[str, inspect.Parameter]) -> dict[str, Any]:
     """What the model has a name for, in its order. Labels and other columns of a data set are left out."""
     offered = {name: value for name, value in given.items() if name not in TARGET_KEYS}
     known = {name: offered[name] for name in parameters if name in offered}
     if not known and any(own.kind == own.VAR_KEYWORD for own in parameters.values()):
-        return offered, 0
+        return offered
     if not known:
         raise InputError(
             f"a batch has the keys {', '.join(map(str, given))}, "
             f"but the model takes {', '.join(parameters)}: "
             "pass prepare= to make its arguments from a batch"
         )
-    return known, 0
+    return known | ({_MASK: offered[_MASK]} if _MASK in offered else {})
 
 
 def _without_targets(values: list[Any], parameters: list[inspect.Parameter]) -> list[Any]:

@@ -117,7 +117,7 @@ class Reading:
 
     def rows(self, batch: Any) -> dict[str, NDArray[Any]]:
         self._tap = self._tap or Tap(self._extractor, batch)
-        call = self._tap.call(batch)
+        call = self._tap.call(batch).padded_on_the_right()
         self._note_samples(batch, call, self._tap.survey.batch_axis)
         return self._tap.read(call, self._pooled)
 

@@ -45,7 +45,9 @@ class Selection:
             bool(self._modules),
             f"the model has no modules inside it: wrap it as nn.Sequential({type(model).__name__}(...))",
         )
-        selectors = [] if layers is None else [layers] if isinstance(layers, str | type) else list(layers)
+        selectors = (
+            [] if layers is None else [layers] if isinstance(layers, str | type | int) else list(layers)
+        )
         require(
             self._is_default or bool(selectors), "layers is empty: name some, or pass None for the blocks"
         )

@@ -10,7 +10,7 @@ from torch import nn
 from repalign._errors import first_few, require
 from repalign.stitching._solver import Kind, Solver
 from repalign.torch import _seams
-from repalign.torch._calls import each_batch
+from repalign.torch._calls import Arguments, each_batch
 from repalign.torch._extraction import Extractor, Tap, as_extractor
 from repalign.torch._layers import Layer
 from repalign.torch._seams import Seam
@@ -64,7 +64,7 @@ class StitchedModel(nn.Module):
 
     def forward(self, *inputs: Any, **named: Any) -> Any:
         require(not (inputs and named), "give a stitched model all its inputs by position, or all by name")
-        return self.on_batch(named or (inputs[0] if len(inputs) == 1 else inputs))
+        return self.on_batch(named or (inputs[0] if len(inputs) == 1 else Arguments(inputs)))
 
     def on_batch(self, batch: Any) -> Any:
         """The output for a batch like those that it was fitted on."""

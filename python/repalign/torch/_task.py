@@ -43,6 +43,11 @@ class Tally:
         if self.loss is not None:
             mean = self.loss(predictions, targets)
         elif are_classes:
+            require(
+                bool(((targets >= 0) & (targets < predictions.shape[-1])).all()),
+                f"the model has {predictions.shape[-1]} outputs, so classes must run from 0 to one less; "
+                "for a single logit, pass loss=",
+            )
             mean = functional.cross_entropy(predictions, targets.long())
         else:
             require(
@@ -72,12 +77,21 @@ class Tally:
         if predictions is None:
             raise InputError("the model gives no tensor of predictions")
         predictions, targets = widened(predictions), _targets(batch).to(predictions.device)
+        if (
+            not targets.is_floating_point()
+            and predictions.ndim == 2
+            and predictions.shape[:1] == targets.shape
+        ):
+            return _by_position(predictions, targets)
         if targets.is_floating_point() or predictions.ndim < 3:
             return predictions, targets
         if predictions.shape[:-1] != targets.shape:
             return _by_position(predictions.movedim(1, -1), targets)
         # A Hugging Face language model is given its own input as labels, and predicts the next token.
-        if hasattr(self.model, "generate") and not self.model.config.is_encoder_decoder:
+        if (
+            hasattr(self.model, "generate")
+            and getattr(getattr(self.model, "config", None), "is_encoder_decoder", None) is False
+        ):
             predictions, targets = predictions[:, :-1], targets[:, 1:]
         return _by_position(predictions, targets)
 

@@ -7,8 +7,9 @@ from repalign._io.readers.hdf5 import list_hdf5
 from repalign._io.readers.mapped import list_npy, list_npz, list_safetensors
 from repalign._io.readers.matlab import list_matlab
 from repalign._io.readers.member import Member
+from repalign._io.readers.parquet import list_parquet
 from repalign._io.readers.pytorch import list_pytorch
-from repalign._io.readers.tables import list_delimited, list_parquet
+from repalign._io.readers.spreadsheet import list_delimited
 
 READERS: dict[str, Callable[[Path], list[Member]]] = {
     ".npy": list_npy,

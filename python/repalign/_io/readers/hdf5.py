@@ -48,7 +48,7 @@ def _children(node: Any) -> Mapping[str, Any] | None:
     is_ordered = node.id.get_create_plist().get_link_creation_order()  # type: ignore[attr-defined]
     names = node if is_ordered else sorted(node, key=natural_order)
     # MATLAB keeps its own records under names like #refs#.
-    return {name: node[name] for name in names if not (name.startswith("#") and name.endswith("#"))}
+    return {name: node.get(name) for name in names if not (name.startswith("#") and name.endswith("#"))}
 
 
 def data_set(node: Any, path: Path) -> DataSet | str:

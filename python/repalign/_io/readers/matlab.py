@@ -45,8 +45,10 @@ def _children(value: Any) -> Mapping[Any, Any] | None:
 
 def _transposed(node: Any, path: Path) -> DataSet | str:
     """MATLAB stores by columns, so HDF5 shows the axes in reverse."""
+    found = data_set(node, path)
+    if isinstance(found, str):
+        return found
     is_sparse = "MATLAB_sparse" in node.parent.attrs
     if node.attrs.get("MATLAB_class") == b"char" or "MATLAB_empty" in node.attrs or is_sparse:
         return "no full matrix of real numbers"
-    found = data_set(node, path)
-    return found if isinstance(found, str) else replace(found, shape=found.shape[::-1], is_transposed=True)
+    return replace(found, shape=found.shape[::-1], is_transposed=True)

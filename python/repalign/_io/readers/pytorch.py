@@ -58,7 +58,7 @@ def _read(path: Path) -> dict[tuple[str, ...], Any]:
             # PyTorch's own message suggests turning the guard off.
             raise InputError(
                 f"cannot read {path}: it is damaged, or holds a pickle of more than tensors, such as a "
-                "model or NumPy arrays, which could run any code; save a tensor, or a dict of them"
+                "model or NumPy arrays, which could run any code; save a tensor, or a plain dict of them"
             ) from None
     return dict(leaves(saved, _children))
 

@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from repalign._errors import first_few, require, warn
 from repalign._io.readers.member import Member, NoNumbersError, is_real
+from repalign._representation.stored import Stored
 
+_FEWEST_TELLING_ROWS = 4
 _INDEX = re.compile(r"|#|row|sample|unnamed: \d+|__index_level_\d+__|(.*[ ._/-])?(ids?|idx|index|indices)")
-_LABEL = re.compile(r"(.*[ ._/-])?(labels?|class(es)?|category|targets?|mask)|y")
+_LABEL = re.compile(r"(.*[ ._/-])?(labels?|class(es)?|category|targets?|mask)")
 
 
 def names_an_index(name: str) -> bool:
@@ -48,27 +51,60 @@ def without_extras(members: list[Member], path: Path) -> list[Member]:
 
 def _is_matrix(name: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
     is_named, is_whole = names_an_index(name) or names_labels(name), dtype.kind in "biu"
-    if name.lower().endswith(("label", "labels")) or (is_named and is_whole):
+    if name.lower().endswith(("label", "labels", "mask")) or (is_named and is_whole):
         return False
     # A layer of one unit, such as a regression's output, has a second axis and fractions.
     has_one_unit = len(shape) > 1 and shape[0] > 1 and not is_named and not is_whole
     return has_one_unit or sum(length > 1 for length in shape) > 1
 
 
-def without_counters(values: NDArray[Any], names: Sequence[str], path: Path) -> NDArray[Any]:
-    """A table's columns, less an index that has no telling name."""
-    if values.shape[1] == 0:
-        raise NoNumbersError(f"{path} has no columns of numbers, other than IDs and labels")
-    if len(values) < 4 or values.shape[1] == 1:
-        return values
-    if values[0, 0] in (0, 1) and (np.diff(values[:, 0].astype(float)) == 1).all():
-        warn(f"{path}: skipped {names[0]}, which counts the rows")
-        values, names = values[:, 1:], names[1:]
+def announce(path: Path, columns: list[str]) -> None:
+    if columns:
+        warn(f"{path}: skipped {first_few(columns)}, as no activations")
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Stored):
+    """Rows that were read whole, with any IDs that came with them."""
+
+    values: NDArray[Any]
+    ids: tuple[str, ...]
+
+    @classmethod
+    def of(cls, values: NDArray[Any], names: Sequence[str], ids: Sequence[str], path: Path) -> Self:
+        """Less any index that has no telling name."""
+        if values.shape[1] == 0:
+            raise NoNumbersError(f"{path} has no columns of numbers, other than IDs and labels")
+        if len(values) >= _FEWEST_TELLING_ROWS and values.shape[1] > 1:
+            values = _without_counters(values, np.array(names), path)
+        return cls(values.shape, values.dtype, values, tuple(ids))
+
+    def open(self, *, spills: bool) -> NDArray[Any]:
+        return self.values
+
+    @property
+    def needs_copy(self) -> bool:
+        return False
+
+    @property
+    def index(self) -> tuple[str, ...] | None:
+        return self.ids or None
+
+
+def _without_counters(values: NDArray[Any], names: NDArray[np.str_], path: Path) -> NDArray[Any]:
     varies = (values != values[0]).any(axis=0)
     is_whole = varies & (values == np.floor(values)).all(axis=0)
+    steps = np.diff(values[:, is_whole].astype(float), axis=0)
+    counts = is_whole.copy()
+    counts[is_whole] = (steps == steps[0]).all(axis=0)
+    if not counts.any() or counts.all():
+        counts[:] = False
+    else:
+        warn(f"{path}: skipped {first_few(names[counts].tolist())}, which counts the rows")
+    is_whole, varies = is_whole & ~counts, varies & ~counts
     require(
         not is_whole.any() or 2 * is_whole.sum() > varies.sum(),
-        f"{path}: {names[int(is_whole.argmax())]} holds only whole numbers, unlike the others. If it is an "
+        f"{path}: {names[is_whole.argmax()]} holds only whole numbers, unlike the others. If it is an "
         "ID or a label, head it id or label; if it is a unit, save the table as .npy",
     )
-    return values
+    return values[:, ~counts] if counts.any() else values

@@ -1,0 +1,64 @@
+"""Parquet, through pyarrow."""
+
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repalign._errors import require_extra
+from repalign._io.files import reading
+from repalign._io.readers.member import Member, require_room
+from repalign._io.readers.roles import Table, announce, names_an_index, names_labels
+
+
+def list_parquet(path: Path) -> list[Member]:
+    """Each column of lists is an array. Without any, the columns of numbers together are one."""
+    require_extra("pyarrow", "parquet", f"reading {path}")
+    import pyarrow
+    from pyarrow import parquet, types
+
+    with reading(path, pyarrow.ArrowException), parquet.ParquetFile(path) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        require_room(
+            sum(24 * own.column(at).num_values for own in groups for at in range(own.num_columns)), path
+        )
+        table = file.read()
+    saved = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    indexes = [name for name in table.column_names if name in saved or names_an_index(name)]
+    ids = [str(own) for own in table[indexes[0]].to_pylist()] if indexes else []
+    kinds = {name: table[name].type for name in table.column_names if name not in indexes}
+    inner = {name: _innermost(kind) for name, kind in kinds.items()}
+    lists = [name for name in kinds if inner[name] != kinds[name]]
+    fractions = [name for name in kinds if types.is_floating(inner[name]) and not names_labels(name)]
+    # Lists of tokens or of tags must not displace columns of activations.
+    if lists and (not fractions or set(fractions) & set(lists)):
+        announce(path, [f"column {name!r}" for name in kinds if name not in lists])
+        return [Member.at((name,), path, _nested(table[name].combine_chunks(), ids)) for name in lists]
+    units = [
+        name
+        for name, kind in kinds.items()
+        if (types.is_floating(kind) or types.is_integer(kind)) and not names_labels(name)
+    ]
+    announce(path, [f"column {name!r}" for name in kinds if name not in units])
+    values = np.array([table[name].to_numpy() for name in units]).reshape(len(units), table.num_rows).T
+    return [
+        Member(path.stem, cache(partial(Table.of, values, [f"column {name!r}" for name in units], ids, path)))
+    ]
+
+
+def _innermost(kind: Any) -> Any:
+    kind = getattr(kind, "storage_type", kind)
+    return _innermost(kind.value_field.type) if hasattr(kind, "value_field") else kind
+
+
+def _nested(column: Any, ids: list[str]) -> Table | str:
+    column, shape = getattr(column, "storage", column), [len(column)]
+    while hasattr(column.type, "value_field"):
+        lengths = set(column.value_lengths().to_pylist())
+        if len(lengths) != 1 or None in lengths:
+            return "lists of unequal lengths, or rows without one"
+        column, shape = column.flatten(), [*shape, *lengths]
+    values: NDArray[Any] = column.to_numpy(zero_copy_only=False).reshape(shape)
+    return Table(values.shape, values.dtype, values, tuple(ids))
