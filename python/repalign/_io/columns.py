@@ -78,7 +78,7 @@ def _read_column(path: Path, count: int) -> list[Line]:
             Line(f"{path}, row {row}", [str(+own if own in (0, 1) else own)], ",")
             for row, own in enumerate(values)
         ]
-    text = "\n".join(line.rstrip(" ") for line in read_text(path).split("\n"))
+    text = read_text(path)
     last = text.strip().rpartition("\n")[2]
     lines = list(read_lines(text, next((own for own in SEPARATORS[::-1] if own in last), ","), path))
     require(

@@ -44,10 +44,9 @@ class Line:
 def read_lines(text: str, separator: str, path: Path, *, keeps_hollow: bool = False) -> Iterator[Line]:
     """Those that are not blank. Hollow ones have separators and nothing else."""
     quoting: Any = csv.QUOTE_NONE if separator == "\t" and _has_bare_quotes(text) else csv.QUOTE_MINIMAL
+    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
     # Strictly, or a stray quote would swallow the lines after it.
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
     start = 1
     try:
         for fields in reader:
