@@ -180,6 +180,7 @@ def with_gap(row, column):
         (saved(with_gap(20, 3)), "line 22: '' is not"),
         (saved(with_gap(slice(0, 20), 2)), "line 22: column 4 has a number here"),
         (PLAIN[:-30], "line 30 has 3 fields"),
+        (saved(FRAME) + "Total,1.5,2.5,3.5,4.5\n", "line 32 looks like a total"),
         (PLAIN + "Total\n", "line 31 has 1 fields"),
         ("3,17,42,99\n" + PLAIN, "could be a header or a row"),
         ("NA,NA,NA,NA\n" + PLAIN, "line 1: 'NA' is not"),

@@ -54,8 +54,13 @@ def _read(path: Path) -> Table:
             )
         rows.append(np.array([line.number(at) for at in places]))
         ids += [line.fields[at].strip() for at in indexes[:1]]
+    is_total = line.fields[0].strip().lower() in ("total", "sum", "mean", "average")
+    require(not is_total, f"{line.place} looks like a total, not a sample: delete it, or give it another ID")
     names = [f"column {header[at]!r}" if header else f"column {at + 1}" for at in range(width)]
-    announce(path, [names[at] for at in sorted({*named, *texts} - {*indexes}) if typical.fields[at].strip()])
+    announce(
+        path,
+        [names[at] for at in sorted({*named, *texts} - {*indexes}) if typical.fields[at].strip() or header],
+    )
     return Table.of(np.array(rows), [names[at] for at in places], ids, path)
 
 
