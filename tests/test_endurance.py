@@ -62,6 +62,8 @@ def test_ctrl_c_stops_the_work_and_the_next_call_is_right(engine):
         def check():
             return ra.pairwise([tall[:600], tall[600:1200]], None, ["cka", "procrustes", "jaccard", "rsa"])
         before = check()
+        # A shell starts its background jobs with SIGINT ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         threading.Timer(1.5, os.kill, [os.getpid(), signal.SIGINT]).start()
         try:
             {ENDLESS[engine]}
