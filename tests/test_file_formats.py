@@ -190,6 +190,8 @@ def with_gap(row, column):
         (saved(FRAME, sep="\t", decimal=",", index=False), "decimal comma"),
         (saved(FRAME, sep="\t", decimal=","), "column 2 has a number here"),
         ("0,1,2\n5,3,1\n4,4,0\n", "could be a header or a row"),
+        (saved(FRAME[["a"]], sep=";", decimal=",", index=False), "one column with decimal commas"),
+        (saved(pd.DataFrame(A, columns=[0.0, 0.1, 0.2, 0.3]), index=False), "line 1 goes in even steps"),
         ("a,b\n", "holds no plain numbers"),
         (PLAIN.encode("utf-16").decode("latin-1"), "UTF-8"),
     ],

@@ -115,6 +115,12 @@ def test_a_bad_file_is_explained(name, text, message, tmp_path):
         ra.Scores.load(tmp_path / name)
 
 
+def test_a_score_that_lost_its_decimal_point_is_pointed_out(tmp_path):
+    (tmp_path / "s.csv").write_text(CLEAN.replace("0.25", "25"))
+    with pytest.warns(ra.ReliabilityWarning, match=r"line 2: cka lies in \[0, 1\], but is 25"):
+        assert ra.Scores.load(tmp_path / "s.csv")["cka"].tolist() == [[25, 0.5]]
+
+
 def test_an_edited_csv_wins_over_its_record(tmp_path):
     path = tmp_path / "s.csv"
     ra.Scores.from_matrix([[0.25]], "cka").save(path)

@@ -6,17 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from repalign._errors import InputError, require
+from repalign._errors import InputError, first_few, require, warn
 from repalign._io.delimited import NO_VALUE, from_text, read_columns
 from repalign._io.record import TIDY_COLUMNS, Heading, Record
 from repalign._measures.measure_type import Measure
 from repalign._measures.registry import measure
+
+_ROUNDING = 0.01
 
 
 def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:
     """`known` are measures that the catalogue may lack."""
     measures: dict[str, Measure] = {}
     cells: dict[tuple[str, str, str], float] = {}
+    impossible = []
     for line in read_columns(path, [[name] for name in TIDY_COLUMNS]):
         text, row, column = map(from_text, line.fields[:3])
         if text not in measures:
@@ -24,6 +27,11 @@ def read_csv(path: Path, known: Mapping[str, Measure]) -> Record:
         cell = (str(measures[text]), row, column)
         require(cell not in cells, f"{line.place}: a second {text} for row {row!r} and column {column!r}")
         cells[cell] = math.nan if line.fields[3].strip().lower() in NO_VALUE else line.number(3)
+        low, high = measures[text].range
+        if cells[cell] < low - _ROUNDING or cells[cell] > high + _ROUNDING:
+            impossible.append(f"{line.place}: {text} lies in [{low:g}, {high:g}], but is {cells[cell]:g}")
+    if impossible:
+        warn(f"{first_few(impossible, '; ', most=2)}; a spreadsheet may have misread the decimal point")
     keys, rows, columns = (list(dict.fromkeys(labels)) for labels in zip(*cells, strict=True))
     matrices = {
         key: np.array([[cells.get((key, r, c), np.nan) for c in columns] for r in rows]) for key in keys

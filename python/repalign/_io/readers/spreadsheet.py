@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from repalign._errors import InputError, require
 from repalign._io.delimited import LONGEST_TITLE, NO_VALUE, Line, read_lines
@@ -56,12 +57,32 @@ def _read(path: Path) -> Table:
         ids += [line.fields[at].strip() for at in indexes[:1]]
     is_total = line.fields[0].strip().lower() in ("total", "sum", "mean", "average")
     require(not is_total, f"{line.place} looks like a total, not a sample: delete it, or give it another ID")
+    values = np.array(rows)
+    if not header:
+        _require_no_other_reading(values, first, path)
     names = [f"column {header[at]!r}" if header else f"column {at + 1}" for at in range(width)]
     announce(
         path,
         [names[at] for at in sorted({*named, *texts} - {*indexes}) if typical.fields[at].strip() or header],
     )
-    return Table.of(np.array(rows), [names[at] for at in places], ids, path)
+    return Table.of(values, [names[at] for at in places], ids, path)
+
+
+def _require_no_other_reading(values: NDArray[np.float64], first: Line, path: Path) -> None:
+    """Of a table without a header."""
+    is_split = first.separator == "," and bool(_FRACTION.fullmatch(",".join(first.fields)))
+    require(
+        not (is_split and np.array_equal(values[:, 0], values[:, 0].round())),
+        f"{path} could be one column with decimal commas, or two of whole numbers: write decimal points, or "
+        "name both columns",
+    )
+    with np.errstate(all="ignore"):
+        steps = np.diff(values[:_OPENING])
+        is_even = np.isclose(steps, steps[:, :1], rtol=0.01, atol=0).all(axis=1) & steps.all(axis=1)
+    require(
+        not (steps.shape[1] > 2 and is_even[0] and not is_even.all()),
+        f"{first.place} goes in even steps, so it could be a header: name the columns with words",
+    )
 
 
 def _typical(text: str, path: Path) -> Line:
