@@ -114,6 +114,7 @@ def test_labels_as_people_save_them(saved):
     [
         ("a.npz y.npy", "", "choose one with -x"),
         ("x.npy a.npz -y zz", "", "did you mean 'z'"),
+        ("x.npy y.npy -m cka -m gulp", "", "one measure, but -m names cka, gulp"),
         ("x.npy y.npy --report none/out.html", "", "no folder"),
         ("x.npy y.npy --labels given", "a\nb\n", "2 lines that are not blank, but there are 120"),
         ("x.npy y.npy --labels given", "a\n" * 121, "121 values"),

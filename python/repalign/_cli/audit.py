@@ -20,7 +20,9 @@ from repalign._report.html import check_page
 @click.argument("b", type=click.Path(path_type=Path))
 @click.option("-x", "--layer-a", metavar="NAME", help="Which array of A, if it holds several.")
 @click.option("-y", "--layer-b", metavar="NAME", help="Which array of B.")
-@click.option("-m", "--measure", default="cka", show_default=True, metavar="NAME[:KEY=VALUE,...]")
+@click.option(
+    "-m", "--measure", "measures", multiple=True, metavar="NAME[:KEY=VALUE,...]", help="One; by default cka."
+)
 @click.option("--labels", type=click.Path(path_type=Path), metavar="FILE", help="A class for each sample.")
 @click.option(
     "--covariate",
@@ -44,6 +46,7 @@ def audit_pair(
     b: Path,
     layer_a: str | None,
     layer_b: str | None,
+    measures: Sequence[str],
     labels: Path | None,
     covariates: Sequence[Path],
     preprocess: Sequence[str],
@@ -63,6 +66,8 @@ def audit_pair(
     from repalign.reliability import audit
     from repalign.reliability._page import write_audit
 
+    measure, *others = measures or ["cka"]
+    require(not others, f"an audit is of one measure, but -m names {first_few(measures)}: run one for each")
     if report is not None:
         check_page(report)
     x, y = _chosen(a, layer_a, "-x"), _chosen(b, layer_b, "-y")
@@ -76,7 +81,8 @@ def audit_pair(
         if counts and len(counts) == count and len(set(counts)) > 1 and counts not in _lists(numbers):
             numbers[f"the token count in {name}"] = counts
     classes = None if labels is None else read_labels(labels, count)
-    found = audit(*rows, labels=classes, covariates=numbers, preprocess=read_steps(preprocess), **options)
+    steps = read_steps(preprocess)
+    found = audit(rows[0], rows[1], measure, labels=classes, covariates=numbers, preprocess=steps, **options)
     title = f"x is {x.name} of {a}, and y is {y.name} of {b}"
     try:
         if report is not None:
