@@ -14,7 +14,7 @@ from repalign._measures.budget import Fit
 from repalign._measures.cautions import warnings_about
 from repalign._measures.measure_type import Measure
 from repalign._measures.planner import Findings, Pairs
-from repalign._representation.collection import Entry
+from repalign._representation.collection import Entry, doubts_about_samples
 from repalign._scores import Scores
 
 
@@ -112,6 +112,11 @@ class Grid:
         headings = [
             Heading(entry.label, entry.model, tuple(map(str, entry.input.steps))) for entry in self.entries
         ]
+        cautions = warnings_about(
+            names,
+            {key: notes.cautions for key, notes in self._notes.items()},
+            {i: unit for notes in self._notes.values() for i, unit in notes.dominant.items()},
+        )
         return Record(
             rows=headings[: len(self.rows)],
             columns=headings[self.columns.start :],
@@ -123,11 +128,7 @@ class Grid:
                 for key, notes in self._notes.items()
                 for i, j in sorted(notes.failures)
             ],
-            warnings=warnings_about(
-                names,
-                {key: notes.cautions for key, notes in self._notes.items()},
-                {i: unit for notes in self._notes.values() for i, unit in notes.dominant.items()},
-            ),
+            warnings=doubts_about_samples(self.entries) + cautions,
             version=_native.VERSION,
         )
 

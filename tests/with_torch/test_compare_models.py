@@ -99,6 +99,12 @@ class TestCommandLine:
         assert ra.load("8.safetensors")["layernorm"][10] == near(alone["layernorm"][0], 1e-5)
         assert "cka" in run("compare 8.safetensors 16.safetensors")
 
+    def test_the_same_images_are_the_same_samples_at_any_size(self):
+        images = [Image.open(f"images/{place}.png").convert("RGB") for place in range(3)]
+        small, large = (from_pretrained(f"vit{size}", "images") for size in (8, 16))
+        assert extract(small, [images]).fingerprint == extract(large, [images]).fingerprint
+        assert extract(small, [images]).fingerprint != extract(small, [images[::-1]]).fingerprint
+
     def test_different_samples_are_refused_unless_they_are_paired(self):
         run("extract vit8 --images images -o images.safetensors")
         run("extract bert --texts texts.txt -o texts.safetensors")

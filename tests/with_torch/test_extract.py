@@ -236,6 +236,14 @@ def test_a_file_holds_the_same_as_memory(tmp_path, dtype):
     assert [own.name for own in tmp_path.iterdir()] == [path.name]
 
 
+def test_two_passes_over_a_shuffling_loader_are_not_paired_in_silence():
+    model, loader = mlp(36, 8, 4), DataLoader(IMAGES.flatten(1), 32, shuffle=True)
+    a, b = (extract(model, loader, "0") for _ in range(2))
+    with pytest.warns(ra.ReliabilityWarning, match=r"xs\['a/0'\] and xs\['b/0'\] were extracted from diff"):
+        assert "another order" in ra.pairwise({"a": a, "b": b}).warnings[0]
+    assert ra.pairwise(a, dict(b)).warnings == []
+
+
 def test_the_fingerprint_follows_the_samples_and_their_order_alone():
     def fingerprint(batches):
         return extract(ResNet(), batches, "fc").fingerprint

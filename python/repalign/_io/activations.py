@@ -59,6 +59,10 @@ class Activations(Archive):
     def locate(self, name: str) -> Stored | NDArray[Any]:
         return self._members[name].locate()
 
+    def _fingerprint_of(self, name: str) -> str | None:
+        provenance = self._members[name].provenance
+        return None if provenance is None else provenance.fingerprint
+
     def __contains__(self, name: object) -> bool:
         return name in self._members
 

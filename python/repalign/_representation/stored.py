@@ -59,6 +59,9 @@ class Archive(Mapping[str, NDArray[Any]]):
     @abstractmethod
     def locate(self, name: str) -> Stored | NDArray[Any]: ...
 
+    @abstractmethod
+    def _fingerprint_of(self, name: str) -> str | None: ...
+
 
 def flattens_in_place(array: NDArray[Any]) -> bool:
     """Errs towards no."""

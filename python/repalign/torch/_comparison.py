@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -83,7 +84,8 @@ def compare_models(
                 spool.add(own)
         paths = [folder / f"{place}.safetensors" for place in range(len(readings))]
         for spool, path, reading in zip(spools, paths, readings, strict=True):
-            spool.save(path, reading.finish())
+            # The batches were the same, even if each model prepared them in its own way.
+            spool.save(path, replace(reading.finish(), fingerprint=""))
         xs, ys = load(paths[0]), None if b is None else load(paths[1])
         return pairwise(xs, ys, chosen, preprocess=steps, memory=memory, progress=progress)
 

@@ -159,6 +159,9 @@ class Reading:
             self._fingerprint.add("texts", (text.encode() for text in batch))
         elif isinstance(batch, list | tuple) and all(isinstance(sample, Path) for sample in batch):
             self._fingerprint.add("files", (path.read_bytes() for path in batch))
+        elif isinstance(batch, list | tuple) and all(hasattr(sample, "getbands") for sample in batch):
+            # Pillow's images, before each model's own resizing.
+            self._fingerprint.add("images", (image.tobytes() for image in batch))
         else:
             self._fingerprint.add(
                 "tensors", (as_real_array(row.flatten(), "a batch").tobytes() for row in rows)
