@@ -78,9 +78,9 @@ def _require_no_other_reading(values: NDArray[np.float64], first: Line, path: Pa
     )
     with np.errstate(all="ignore"):
         steps = np.diff(values[:_OPENING])
-        is_even = np.isclose(steps, steps[:, :1], rtol=0.01, atol=0).all(axis=1) & steps.all(axis=1)
+        is_even = [bool(row.all()) and np.allclose(row, row[:1], rtol=0.01, atol=0) for row in steps]
     require(
-        not (steps.shape[1] > 2 and is_even[0] and not is_even.all()),
+        not (steps.shape[1] > 2 and is_even[0] and not all(is_even)),
         f"{first.place} goes in even steps, so it could be a header: name the columns with words",
     )
 
