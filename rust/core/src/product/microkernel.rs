@@ -198,7 +198,9 @@ impl<T: Real> Multiplication<'_, T> {
         (row, column): (usize, usize),
         terms: &Range<usize>,
     ) -> [[T::Vector<S>; VECTORS]; ROWS] {
-        let (lanes, count) = (size_of::<T::Vector<S>>() / size_of::<T>(), terms.end - terms.start);
+        let lanes = size_of::<T::Vector<S>>() / size_of::<T>();
+        // If the compiler knows where the count comes from, it works it out afresh for every term.
+        let count = std::hint::black_box(terms.len());
         let of_left = self.left.lines(row, terms.start, count);
         let mut of_right = [of_left; VECTORS];
         for j in 0..VECTORS {
