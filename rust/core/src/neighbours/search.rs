@@ -36,12 +36,8 @@ pub fn nearest(points: &Points, k: usize, metric: Metric, task: &Task) -> Result
         })
     })?;
     let lists = task.map(bands, |band, _| {
-        let Band { lists, cutoffs } = band.into_inner().expect("screening does not panic");
-        Ok(lists
-            .into_iter()
-            .zip(cutoffs)
-            .flat_map(|(list, cutoff)| list.finish(cutoff, &judge))
-            .collect::<Vec<u32>>())
+        let lists = band.into_inner().expect("screening does not panic").lists;
+        Ok(lists.into_iter().flat_map(|list| list.finish(&judge)).collect::<Vec<u32>>())
     })?;
     Ok(Neighbours { k, lists: lists.concat().into() })
 }

@@ -1,9 +1,8 @@
 //! The rows that may yet be among one row's nearest.
 
-use std::collections::BinaryHeap;
-
 use super::Metric;
 use crate::Points;
+use crate::scratch::with_buffer;
 
 /// Covers what is flushed to zero when rows are narrowed.
 const UNDERFLOW: f64 = 1e-28;
@@ -39,17 +38,15 @@ fn room(k: usize) -> usize {
 pub(super) struct Shortlist {
     row: usize,
     candidates: Vec<Candidate>,
-    /// The k least upper bounds so far, as bits, which sort as the bounds do.
-    least: BinaryHeap<u64>,
 }
 
 impl Shortlist {
     pub fn new(row: usize, k: usize) -> Self {
-        Self { row, candidates: Vec::with_capacity(room(k)), least: BinaryHeap::with_capacity(k) }
+        Self { row, candidates: Vec::with_capacity(room(k)) }
     }
 
-    /// Adds a candidate unless it lies beyond `cutoff`, which follows the k-th least upper bound down.
-    #[inline]
+    /// Adds a candidate unless it lies beyond `cutoff`, which falls whenever the list has filled up.
+    #[inline(always)]
     pub fn offer(&mut self, row: usize, low: f64, cutoff: &mut f64, judge: &Judge) {
         if low > *cutoff {
             return;
@@ -57,29 +54,41 @@ impl Shortlist {
         let norms = judge.points.squared_norms();
         let high = low + 2.0 * judge.slack * (norms[self.row] + norms[row]) + UNDERFLOW;
         self.candidates.push(Candidate { low: low - UNDERFLOW, high, row: row as u32 });
-        if self.least.len() < judge.k {
-            self.least.push(high.to_bits());
-        } else if let Some(mut kth) = self.least.peek_mut().filter(|kth| high.to_bits() < **kth) {
-            *kth = high.to_bits();
-        }
-        if let Some(&kth) = self.least.peek().filter(|_| self.least.len() == judge.k) {
-            *cutoff = judge.last_tie(f64::from_bits(kth)) + UNDERFLOW;
-        }
         if self.candidates.len() >= room(judge.k) {
-            self.prune(*cutoff, judge);
+            *cutoff = self.prune(judge);
         }
     }
 
-    fn prune(&mut self, cutoff: f64, judge: &Judge) {
-        self.candidates.retain(|candidate| candidate.low <= cutoff);
+    /// Drops the candidates that k others certainly beat, and gives the new cutoff.
+    fn drop_beaten(&mut self, judge: &Judge) -> f64 {
+        let kth = with_buffer(self.candidates.len(), |highs: &mut [u64]| {
+            // No bound is negative, so the bits sort as the bounds do.
+            highs.iter_mut().zip(&self.candidates).for_each(|(bits, own)| *bits = own.high.to_bits());
+            f64::from_bits(*highs.select_nth_unstable(judge.k - 1).1)
+        });
+        let (cutoff, mut kept) = (judge.last_tie(kth) + UNDERFLOW, 0);
+        // `retain` would branch, and be mispredicted half of the time.
+        for place in 0..self.candidates.len() {
+            let candidate = self.candidates[place];
+            self.candidates[kept] = candidate;
+            kept += usize::from(candidate.low <= cutoff);
+        }
+        self.candidates.truncate(kept);
+        cutoff
+    }
+
+    #[inline(never)]
+    fn prune(&mut self, judge: &Judge) -> f64 {
+        let cutoff = self.drop_beaten(judge);
         // Bounds cannot tell ties apart, and there may be thousands.
         if self.candidates.len() > room(judge.k) * 3 / 4 {
             self.settle(judge);
         }
+        cutoff
     }
 
-    pub fn finish(mut self, cutoff: f64, judge: &Judge) -> impl Iterator<Item = u32> + use<> {
-        self.candidates.retain(|candidate| candidate.low <= cutoff);
+    pub fn finish(mut self, judge: &Judge) -> impl Iterator<Item = u32> + use<> {
+        self.drop_beaten(judge);
         self.settle(judge);
         self.candidates.into_iter().map(|candidate| candidate.row)
     }
