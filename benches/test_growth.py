@@ -55,6 +55,8 @@ def test_a_small_pair(benchmark, side):
 
 
 @pytest.mark.parametrize("module", ["repalign", "numpy"])
-def test_import(timed, module):
+def test_import(timed, monkeypatch, module):
+    # An installed package has its bytecode, which a checkout gets from the first round.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     command = [sys.executable, "-c", f"import {module}"]
     assert timed(lambda: subprocess.call(command), rounds=7, topic="import", side=module) == 0
