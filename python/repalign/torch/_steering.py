@@ -10,6 +10,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
 
 from repalign._errors import require, require_count
 from repalign._matrices import paired_matrices
@@ -25,6 +26,7 @@ from repalign.torch._task import evaluate
 
 _MEASURE = "cka:debiased=true"
 _ADJUSTMENT = 0.8
+_SETTLING = 1 / 3
 
 
 class Adjustment(NamedTuple):
@@ -109,7 +111,7 @@ def steer(
         layers: As for `extract`.
         pool: Likewise.
         steps: One for each batch.
-        learning_rate: Adam's.
+        learning_rate: Adam's. It falls to zero over the last third of the steps.
         weight: That of the map's term at first.
         temperature: As for `steering_loss`.
         interval: After every so many steps, the weight is multiplied by 0.8 if the accuracy on `validation`
@@ -126,6 +128,8 @@ def steer(
     trainable = [parameter for parameter in student.model.parameters() if parameter.requires_grad]
     require(bool(trainable), "no parameter of the model requires a gradient")
     optimiser, history = torch.optim.Adam(trainable, learning_rate), []
+    # At a constant rate the accuracy jumps by several points from step to step, and the last would be luck.
+    schedule = LambdaLR(optimiser, lambda done: min(1, (1 - done / steps) / _SETTLING))
     student.model.train()
     for step, batch in zip(range(1, steps + 1), _endlessly(train, tap), strict=False):
         call = tap.call(batch)
@@ -139,6 +143,7 @@ def steer(
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
+        schedule.step()
         if step % interval == 0:
             accuracy = _accuracy(student, validation)
             weight *= _ADJUSTMENT if accuracy < before - allowed_drop else 1 / _ADJUSTMENT
